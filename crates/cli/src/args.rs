@@ -1,0 +1,45 @@
+use clap::{Args, Parser, Subcommand};
+use marquet::Options;
+
+/// Streams data that is larger than memory into well-laid-out Parquet and GeoParquet
+#[derive(Parser)]
+#[command(name = "marquet", version, max_term_width = 120)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten, next_help_heading = "Report")]
+    pub report: Report,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Convert or select: any source to any sink
+    #[command(visible_alias = "extract", after_help = EXAMPLES)]
+    Convert(Convert),
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  marquet convert s3://bucket/big.tsv.gz sites.parquet --encoding latin-1 --xy lon,lat
+  marquet extract sites.parquet county.parquet --bbox -122.5,37.2,-121.7,38 --columns asset_id,capacity_mw";
+
+#[derive(Args)]
+pub struct Convert {
+    /// Files, directories, globs, URLs, or - for standard input
+    #[arg(value_name = "INPUT", required = true)]
+    pub inputs: Vec<String>,
+    /// A file, a URL, or - for standard output
+    pub output: String,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Args)]
+pub struct Report {
+    /// Print the summary, or the error, to standard output as one JSON object
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Print nothing but errors
+    #[arg(short, long, global = true)]
+    pub quiet: bool,
+}

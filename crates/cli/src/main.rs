@@ -1,0 +1,71 @@
+//! The `marquet` command.
+
+mod args;
+mod process;
+mod progress;
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use marquet::{Error, ErrorKind, Format, Job, Result};
+
+use crate::args::{Cli, Command, Convert, Report};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// What a shell reports for a process that Ctrl-C ended.
+const INTERRUPTED: u8 = 130;
+
+fn main() -> ExitCode {
+    process::prepare();
+    let Cli { command, report } = Cli::parse();
+    let outcome = match command {
+        Command::Convert(arguments) => convert(arguments, &report),
+    };
+    outcome.unwrap_or_else(|error| fail(&error, &report))
+}
+
+fn convert(Convert { inputs, output, options }: Convert, report: &Report) -> Result<ExitCode> {
+    if report.json && (output == "-" || options.read.rejects.as_deref() == Some("-")) {
+        return Err(Error::usage("--json cannot share standard output with the data"));
+    }
+    if output == "-"
+        && io::stdout().is_terminal()
+        && matches!(options.write.to, Some(Format::Parquet | Format::Arrow))
+    {
+        return Err(
+            Error::usage("binary output would garble the terminal").with_hint("Name a file, or use a pipe")
+        );
+    }
+    let job = Job::new(&inputs, options)?;
+    process::cancel_on_signal(job.canceller());
+    let shows_bar = !(report.quiet || output == "-" && io::stdout().is_terminal());
+    let summary = progress::show_while(job.progress(), shows_bar, || job.convert(&output))?;
+    if report.json {
+        print_json(&summary)?;
+    } else if !report.quiet {
+        writeln!(io::stderr(), "{summary}").ok();
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{}", serde_json::to_string(value).map_err(Error::internal)?)?)
+}
+
+fn fail(error: &Error, report: &Report) -> ExitCode {
+    let code = match error.kind() {
+        ErrorKind::ClosedPipe => return ExitCode::SUCCESS,
+        ErrorKind::Usage => 2,
+        ErrorKind::Cancelled => INTERRUPTED,
+        _ => 1,
+    };
+    // There is nowhere left to report a failure to report.
+    writeln!(io::stderr(), "error: {error}").ok();
+    if report.json {
+        print_json(&serde_json::json!({ "error": error })).ok();
+    }
+    code.into()
+}

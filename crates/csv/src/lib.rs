@@ -1,0 +1,24 @@
+//! Delimited text in and out.
+//!
+//! One thread decodes the stream and cuts it into chunks at true record ends (`chunk`). Workers find each
+//! chunk's fields from SIMD masks (`scan`, `records`) and parse them straight into columns (`column`).
+
+mod chunk;
+mod column;
+mod decode;
+mod formula;
+mod infer;
+mod layout;
+mod moment;
+mod number;
+mod options;
+mod parse;
+mod records;
+mod render;
+mod scan;
+mod source;
+mod write;
+
+pub use options::{ColumnType, Delimiter, Quote, TextOptions};
+pub use source::{TextSource, Typing};
+pub use write::TextSink;

@@ -1,0 +1,113 @@
+//! The commonest spellings of numbers, parsed eight digits at a time. `infer::Value` is the reference: these
+//! give the same number or `None`.
+//!
+//! `text` is padded, and the byte after `field` is not a digit.
+
+use std::ops::Range;
+
+const ONES: u64 = u64::MAX / 255;
+const POWERS: [u64; 17] = {
+    let (mut powers, mut exponent) = ([1; 17], 1);
+    while exponent < 17 {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
+
+/// Eight bytes with each digit turned into its value, and how many digits they start with.
+#[inline(always)]
+fn load(text: &[u8], at: usize) -> (u64, usize) {
+    let word = u64::from_le_bytes(text[at..at + 8].try_into().expect("eight bytes")) ^ (ONES * 0x30);
+    let others = (word.wrapping_add(ONES * 0x76) | word) & (ONES * 0x80);
+    (word, others.trailing_zeros() as usize / 8)
+}
+
+/// The number in the first `digits` bytes, from 1 to 8, of a loaded word.
+#[inline(always)]
+fn combine(word: u64, digits: usize) -> u64 {
+    let word = word << (64 - 8 * digits);
+    let word = (word.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let word = (word.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    word.wrapping_mul(10_000 << 32 | 1) >> 32
+}
+
+/// The number in `length` bytes at `at`, if there are 1 to 16 and all are digits.
+#[inline(always)]
+pub fn digits(text: &[u8], at: usize, length: usize) -> Option<u64> {
+    let (word, leading) = load(text, at);
+    if (1..=leading).contains(&length) {
+        return Some(combine(word, length));
+    }
+    let (second, more) = load(text, at + 8);
+    (leading == 8 && (9..=8 + more).contains(&length))
+        .then(|| combine(word, 8) * POWERS[length - 8] + combine(second, length - 8))
+}
+
+/// Up to 15 digits, which a float would also hold.
+#[inline(always)]
+pub fn plain_integer(text: &[u8], field: Range<usize>) -> Option<i64> {
+    let is_negative = text[field.start] == b'-';
+    let start = field.start + usize::from(is_negative);
+    let length = field.end.wrapping_sub(start);
+    let magnitude = digits(text, start, length)? as i64;
+    let is_plain = (length <= 15) & ((text[start] != b'0') | (field.len() == 1));
+    is_plain.then_some(if is_negative { -magnitude } else { magnitude })
+}
+
+/// Up to 8 digits before an optional point, and 16 after it.
+#[inline(always)]
+pub fn plain_decimal(text: &[u8], field: Range<usize>) -> Option<f64> {
+    let is_negative = text[field.start] == b'-';
+    let start = field.start + usize::from(is_negative);
+    let (word, whole_digits) = load(text, start);
+    let point = start + whole_digits;
+    if (whole_digits == 0) | (point > field.end) | (text[start] == b'0') & (whole_digits > 1) {
+        return None;
+    }
+    let (mut mantissa, mut scale) = (combine(word, whole_digits), 1);
+    if point < field.end {
+        let places = field.end - point - 1;
+        let fraction = digits(text, point + 1, places)
+            .filter(|_| (text[point] == b'.') & (whole_digits + places <= 17))?;
+        scale = POWERS[places];
+        mantissa = mantissa * scale + fraction;
+    }
+    if mantissa > 1 << f64::MANTISSA_DIGITS {
+        return fast_float2::parse(&text[field]).ok();
+    }
+    // Both operands are exact, so the quotient is correctly rounded.
+    let magnitude = mantissa as i64 as f64 / scale as i64 as f64;
+    Some(f64::from_bits(magnitude.to_bits() | u64::from(is_negative) << 63))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::infer::Value;
+
+    #[test]
+    fn fast_paths_agree_with_the_reference_and_with_std() {
+        let (mut random, mut taken) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..200_000 {
+            let field: String = (0..random.usize(1..22))
+                .map(|_| random.choice("00112345678901234567899.-+e".chars()).unwrap())
+                .collect();
+            let text = format!("{field},{}", "7".repeat(64));
+            let value = Value::read(field.as_bytes());
+            if let Some(integer) = plain_integer(text.as_bytes(), 0..field.len()) {
+                assert_eq!((value, field.parse()), (Value::Integer(integer), Ok(integer)));
+            }
+            if let Some(float) = plain_decimal(text.as_bytes(), 0..field.len()) {
+                let bits = Some(float.to_bits());
+                assert_eq!(
+                    (value.as_float().map(f64::to_bits), field.parse().ok().map(f64::to_bits)),
+                    (bits, bits),
+                    "{field}"
+                );
+                taken += 1;
+            }
+        }
+        assert!(taken > 10_000);
+    }
+}

@@ -1,0 +1,268 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use arrow_schema::{Field, Fields, Schema, SchemaRef};
+use marquet_flow::{Context, ErrorKind, Result, Task, Tasks};
+use marquet_store::{Input, Pass};
+use marquet_table::{Hints, Morsel, Plan, Source, Split, find_column, tasks_of};
+
+use crate::infer::Evidence;
+use crate::layout::{Head, Layout};
+use crate::options::type_name;
+use crate::parse::{Column, File, Parser};
+use crate::{Delimiter, TextOptions};
+
+/// Types are guessed from this much of the first file, and from less of each other one.
+const HEAD_BYTES: usize = 1 << 20;
+const LATER_HEAD_BYTES: usize = 16 << 10;
+const CHUNK_BYTES: usize = 1 << 20;
+/// Wide files get larger chunks, so that each array still has enough rows to pay for itself.
+const CHUNK_BYTES_PER_COLUMN: usize = 4 << 10;
+
+/// Where the types of the columns come from.
+#[derive(Debug, Clone)]
+pub enum Typing {
+    /// From the head, and wider if later rows need that. The job must be able to start again.
+    Widening,
+    /// From the head alone.
+    FromHead,
+    Fixed(SchemaRef),
+}
+
+/// Delimited files. Columns match by name, and each has one type over all of them.
+pub struct TextSource {
+    files: Vec<Arc<File>>,
+    usual: Vec<Delimiter>,
+    options: TextOptions,
+    typing: Typing,
+    bytes_per_field: usize,
+}
+
+/// What is known of a file before its head is read.
+struct Known {
+    input: Input,
+    usual: Delimiter,
+    quotes_are_data: bool,
+}
+
+impl TextSource {
+    /// Each input comes with the delimiter that its name suggests.
+    pub fn open(
+        inputs: Vec<(Input, Delimiter)>,
+        options: &TextOptions,
+        typing: Typing,
+        context: &Context,
+    ) -> Result<Self> {
+        let known = inputs.into_iter().map(|(input, usual)| Known { input, usual, quotes_are_data: false });
+        Self::guess(known.collect(), HashMap::new(), options, typing, context)
+    }
+
+    fn guess(
+        known: Vec<Known>,
+        mut evidence: HashMap<String, Evidence>,
+        options: &TextOptions,
+        typing: Typing,
+        context: &Context,
+    ) -> Result<Self> {
+        let (mut layouts, mut names, mut bytes_per_field) = (Vec::new(), Vec::new(), usize::MAX);
+        for (index, file) in known.iter().enumerate() {
+            let head_bytes = if index == 0 { HEAD_BYTES } else { LATER_HEAD_BYTES };
+            let (layout, head) =
+                file.read(head_bytes, options, context).map_err(|error| error.in_file(file.input.name()))?;
+            for (name, more) in layout.names.iter().zip(head.evidence) {
+                *evidence.entry(name.clone()).or_insert(Evidence::NONE) |= more;
+            }
+            names.extend(
+                layout
+                    .names
+                    .iter()
+                    .filter(|_| layouts.last().is_none_or(|last: &Layout| last.names != layout.names))
+                    .cloned(),
+            );
+            bytes_per_field = bytes_per_field.min(head.bytes_per_field.max(1));
+            layouts.push(layout);
+        }
+        let columns = settle_types(&names, &evidence, options, &typing)?;
+        let mut files: Vec<Arc<File>> = Vec::new();
+        for layout in layouts {
+            let columns: Vec<_> = layout.names.iter().map(|name| columns[name].clone()).collect();
+            let schema = match files.last() {
+                Some(last) if last.layout.names == layout.names => last.schema.clone(),
+                _ => Arc::new(Schema::new(
+                    columns
+                        .iter()
+                        .map(|column| Field::new(&column.name, column.data_type.clone(), true))
+                        .collect::<Fields>(),
+                )),
+            };
+            let quotes_are_data = (layout.dialect.quote.is_none()).into();
+            files.push(Arc::new(File { layout, columns, schema, quotes_are_data }));
+        }
+        let usual = known.iter().map(|file| file.usual).collect();
+        Ok(Self { files, usual, options: options.clone(), typing, bytes_per_field })
+    }
+
+    fn tasks(
+        &self,
+        index: usize,
+        hints: &Hints,
+        first_misfit: &Arc<AtomicU64>,
+        context: &Context,
+    ) -> Result<impl Iterator<Item = Result<Task<Morsel>>> + use<>> {
+        let (file, may_widen) = (self.files[index].clone(), self.is_guessed());
+        let hinted: std::collections::HashSet<_> =
+            hints.columns.fields().iter().map(|field| field.name()).collect();
+        let wanted: Vec<_> =
+            (0..file.columns.len()).filter(|field| hinted.contains(&file.columns[*field].name)).collect();
+        let share = context.memory.morsels.capacity();
+        let chunk_bytes =
+            (file.columns.len() * CHUNK_BYTES_PER_COLUMN).clamp(CHUNK_BYTES, 4 * CHUNK_BYTES).min(share / 16);
+        let chunk_bytes = self.options.chunk_bytes.unwrap_or(chunk_bytes).max(1);
+        let mut chunker = file.layout.rows(
+            &self.options,
+            if may_widen { Pass::Repeatable } else { Pass::Last },
+            context,
+        )?;
+        let parser = Arc::new(Parser {
+            schema: Arc::new(file.schema.project(&wanted)?),
+            file,
+            index,
+            wanted,
+            nulls: self.options.null.clone(),
+            may_widen,
+            has_limit: hints.limit.is_some(),
+            first_misfit: first_misfit.clone(),
+            context: context.clone(),
+        });
+        let (bytes_per_field, mut number) = (self.bytes_per_field, (index as u64) << 32);
+        let mut next_task = move || {
+            let Some(chunk) =
+                chunker.next(chunk_bytes).map_err(|error| error.in_file(parser.file.layout.input.name()))?
+            else {
+                return Ok(None);
+            };
+            // The text and a copy of it, and for each field an offset and a value.
+            let estimate = 2 * chunk.text.len() + 12 * chunk.text.len() / bytes_per_field;
+            let ahead = estimate * 2 * parser.context.pool.workers();
+            let reservation = parser.context.reserve_morsel(estimate.min(share), ahead, "parsing a chunk")?;
+            number += 1;
+            let parser = parser.clone();
+            Ok(Some(Task::single(reservation, move || parser.parse(chunk, number))))
+        };
+        Ok(std::iter::from_fn(move || next_task().transpose()))
+    }
+}
+
+impl Known {
+    fn read(&self, head_bytes: usize, options: &TextOptions, context: &Context) -> Result<(Layout, Head)> {
+        let read = |quotes_are_data| {
+            let layout = Layout::read(self.input.clone(), self.usual, options, quotes_are_data, context)?;
+            if quotes_are_data && options.quote.is_none() {
+                let message = "quotes in tab-separated text are kept as data, since not all of them enclose one field; \
+                               if they should, give --quote '\"'";
+                context.progress.note("tsv_quotes", message);
+            }
+            let head = layout.read_head(head_bytes, options, context)?;
+            Ok((layout, head))
+        };
+        read(self.quotes_are_data).or_else(|error: marquet_flow::Error| {
+            if error.kind() == ErrorKind::Misfit { read(true) } else { Err(error) }
+        })
+    }
+}
+
+fn settle_types(
+    names: &[String],
+    evidence: &HashMap<String, Evidence>,
+    options: &TextOptions,
+    typing: &Typing,
+) -> Result<HashMap<String, Arc<Column>>> {
+    let mut seen = std::collections::HashSet::new();
+    let guessed: Fields = names
+        .iter()
+        .filter(|name| seen.insert(*name))
+        .map(|name| Field::new(name, evidence[name].data_type(), true))
+        .collect();
+    let mut given = HashMap::new();
+    for (name, column_type) in &options.types {
+        match (find_column(&guessed, name), typing) {
+            (Ok(field), _) => drop(given.insert(field.name(), &column_type.0)),
+            // One file of a larger job need not have every column.
+            (Err(_), Typing::Fixed(_)) => {}
+            (Err(error), _) => return Err(error),
+        }
+    }
+    let column = |field: &Arc<Field>| {
+        let fixed =
+            if let Typing::Fixed(schema) = typing { schema.field_with_name(field.name()).ok() } else { None };
+        let given = given.get(field.name()).copied();
+        let data_type = given.unwrap_or(fixed.unwrap_or(field).data_type()).clone();
+        let name = field.name().clone();
+        (
+            name.clone(),
+            Arc::new(Column {
+                guessed_from: evidence[&name],
+                name,
+                data_type,
+                is_given: given.is_some(),
+                seen: 0.into(),
+            }),
+        )
+    };
+    Ok(guessed.iter().map(column).collect())
+}
+
+impl Source for TextSource {
+    fn schemas(&self) -> Vec<SchemaRef> {
+        self.files.iter().map(|file| file.schema.clone()).collect()
+    }
+
+    fn plan(&self, _: &Hints, _: &Context) -> Result<Plan> {
+        Ok(Plan::whole_files(self.files.iter().map(|file| file.layout.input.file().size)))
+    }
+
+    fn read(self: Arc<Self>, splits: Vec<Split>, hints: Hints, context: Context) -> Tasks<Morsel> {
+        let first_misfit = Arc::new(AtomicU64::new(u64::MAX));
+        tasks_of(splits, move |split| {
+            context.progress.files_read.add(1);
+            let name = self.files[split.file].layout.input.name();
+            self.tasks(split.file, &hints, &first_misfit, &context).map_err(|error| error.in_file(name))
+        })
+    }
+
+    fn is_guessed(&self) -> bool {
+        matches!(self.typing, Typing::Widening)
+    }
+
+    fn revised(self: Arc<Self>, context: &Context) -> Result<Arc<dyn Source>> {
+        let known = self.files.iter().zip(&self.usual).map(|(file, usual)| Known {
+            input: file.layout.input.clone(),
+            usual: *usual,
+            quotes_are_data: file.quotes_are_data.load(Relaxed),
+        });
+        // What was seen under the wrong quoting says nothing of the types.
+        let is_requoted = self
+            .files
+            .iter()
+            .any(|file| file.layout.is_quoting_guessed && file.quotes_are_data.load(Relaxed));
+        let mut evidence = HashMap::new();
+        for column in self.files.iter().flat_map(|file| &file.columns).filter(|_| !is_requoted) {
+            let (old, new) = (&column.data_type, column.evidence().data_type());
+            if evidence.insert(column.name.clone(), column.evidence()).is_none()
+                && !column.is_given
+                && *old != new
+                && !column.guessed_from.is_undecided()
+            {
+                let message = format!(
+                    "column {:?} widened from {} to {}, which took a second read; --type avoids that",
+                    column.name,
+                    type_name(old),
+                    type_name(&new)
+                );
+                context.progress.note("widened", message);
+            }
+        }
+        Ok(Arc::new(Self::guess(known.collect(), evidence, &self.options, self.typing.clone(), context)?))
+    }
+}

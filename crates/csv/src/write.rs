@@ -1,0 +1,151 @@
+use std::io::Write;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Schema};
+use marquet_flow::{Context, Result};
+use marquet_store::{Output, StagedFile, Wrapper};
+use marquet_table::{InOrder, Morsel, Sink, geometry_columns};
+
+use crate::Delimiter;
+use crate::formula::is_formula;
+use crate::render::renderer;
+
+/// Text may be this many times the size of the arrays that it spells.
+const GROWTH: usize = 3;
+
+/// Writes UTF-8 with a header and LF line ends, quoting only where it must.
+pub struct TextSink {
+    output: Output,
+    style: Style,
+    formatting: InOrder<Vec<u8>>,
+}
+
+#[derive(Clone)]
+struct Style {
+    delimiter: u8,
+    guards_formulas: bool,
+    wrapper: Option<Wrapper>,
+    context: Context,
+}
+
+impl TextSink {
+    pub fn new(
+        mut output: Output,
+        schema: &Schema,
+        delimiter: Delimiter,
+        raw_text: bool,
+        wrapper: Option<Wrapper>,
+        context: &Context,
+    ) -> Result<Self> {
+        for (name, geometry) in
+            geometry_columns(schema)?.iter().filter(|(_, geometry)| !geometry.crs.is_wgs84())
+        {
+            context.progress.note(
+                "crs_dropped",
+                format!("text cannot record that the CRS of {name:?} is {}", geometry.crs),
+            );
+        }
+        let style =
+            Style { delimiter: delimiter.0, guards_formulas: !raw_text, wrapper, context: context.clone() };
+        let mut header = Lines::new(&style);
+        for field in schema.fields() {
+            header.add_field(true, |text| Ok(text.push_str(field.name())))?;
+        }
+        header.end_line();
+        output.write_all(&header.finish()?)?;
+        Ok(Self { output, style, formatting: InOrder::new(context) })
+    }
+}
+
+impl Sink for TextSink {
+    fn write(&mut self, morsel: Morsel) -> Result<()> {
+        let style = self.style.clone();
+        self.formatting.start(morsel, GROWTH, move |morsel| format_rows(&morsel.batch, &style));
+        while let Some(text) = self.formatting.next_due()? {
+            self.output.write_all(&text)?;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Vec<StagedFile>> {
+        while let Some(text) = self.formatting.next_remaining()? {
+            self.output.write_all(&text)?;
+        }
+        Ok(vec![self.output.finish()?])
+    }
+}
+
+fn format_rows(batch: &RecordBatch, style: &Style) -> Result<Vec<u8>> {
+    let mut columns = Vec::new();
+    for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+        let is_text = field.data_type().is_string()
+            || matches!(field.data_type(), DataType::Dictionary(_, values) if values.is_string());
+        columns.push((
+            renderer(field, array).map_err(|error| error.in_column(field.name()))?,
+            array.logical_nulls(),
+            is_text,
+        ));
+    }
+    let mut lines = Lines::new(style);
+    lines.text.reserve(batch.get_array_memory_size());
+    for row in 0..batch.num_rows() {
+        for (render, nulls, is_text) in &columns {
+            match nulls {
+                Some(nulls) if nulls.is_null(row) => lines.text.push(style.delimiter.into()),
+                _ => lines.add_field(*is_text, |text| render(row, text))?,
+            }
+        }
+        lines.end_line();
+    }
+    lines.finish()
+}
+
+/// Every field is followed by a delimiter, until the end of the line replaces the last.
+struct Lines<'a> {
+    text: String,
+    style: &'a Style,
+    guarded: u64,
+}
+
+impl<'a> Lines<'a> {
+    fn new(style: &'a Style) -> Self {
+        Self { text: String::new(), style, guarded: 0 }
+    }
+
+    #[inline]
+    fn add_field(&mut self, is_text: bool, render: impl FnOnce(&mut String) -> Result<()>) -> Result<()> {
+        let (start, delimiter) = (self.text.len(), self.style.delimiter);
+        render(&mut self.text)?;
+        if is_text && self.style.guards_formulas && is_formula(&self.text[start..]) {
+            self.text.insert(start, '\'');
+            self.guarded += 1;
+        }
+        let field = &self.text.as_bytes()[start..];
+        let is_special = |byte: u8| (byte == delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
+        if field.is_empty() || field.iter().fold(false, |found, byte| found | is_special(*byte)) {
+            if field.contains(&b'"') {
+                let doubled = self.text[start..].replace('"', "\"\"");
+                self.text.replace_range(start.., &doubled);
+            }
+            self.text.insert(start, '"');
+            self.text.push('"');
+        }
+        self.text.push(delimiter.into());
+        Ok(())
+    }
+
+    fn end_line(&mut self) {
+        self.text.pop();
+        self.text.push('\n');
+    }
+
+    fn finish(self) -> Result<Vec<u8>> {
+        let message =
+            "values that a spreadsheet would run got a leading apostrophe (--raw-text turns that off)";
+        self.style.context.progress.tally("formulas", message, self.guarded);
+        match self.style.wrapper {
+            Some(wrapper) => wrapper.compress(self.text.as_bytes()),
+            None => Ok(self.text.into_bytes()),
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! One budget, cut into a share for each stage of the pipeline.
+//!
+//! A stage waits only for its own share, and only later stages release that share, so no cycle of
+//! waits can form.
+
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex};
+use sysinfo::System;
+
+use crate::{ByteSize, Cancel, Error, ErrorKind, Result};
+
+const MINIMUM: u64 = 64_000_000;
+const LARGEST_DEFAULT: u64 = 2 << 30;
+/// The program's code, stacks and network clients.
+const FIXED_COST: u64 = 16_000_000;
+/// A worker's scratch buffers and allocator caches come out of the headroom, at one worker for each such amount.
+const LIMIT_PER_WORKER: u64 = 40_000_000;
+
+/// The shares of a job's memory. They add up to 70% of the limit; the rest is headroom for the allocator.
+#[derive(Debug, Clone)]
+pub struct Memory {
+    limit: u64,
+    /// Bytes fetched ahead of the parser, and footers kept between planning and reading.
+    pub read_ahead: Share,
+    /// Morsels, from their raw bytes until the sink takes them.
+    pub morsels: Share,
+    /// Rows that a sink is collecting or encoding, and the footer that it builds.
+    pub sink: Share,
+    /// Parts on their way to an object store.
+    pub upload: Share,
+}
+
+impl Memory {
+    /// Without a limit, takes a quarter of the RAM or cgroup limit, and at most 2 GiB.
+    pub fn new(limit: Option<ByteSize>) -> Result<Self> {
+        let limit = limit.map_or_else(default_limit, |size| size.0);
+        if limit < MINIMUM {
+            return Err(Error::new(ErrorKind::Memory, format!("--memory {} is too small", ByteSize(limit)))
+                .with_hint("Every job needs at least --memory 64MB"));
+        }
+        let share = |percent: u64| {
+            let capacity = ((limit - FIXED_COST) / 100 * percent) as usize;
+            Share(Arc::new(Ledger { capacity, percent, used: Mutex::new(0), freed: Condvar::new() }))
+        };
+        Ok(Self { limit, read_ahead: share(7), morsels: share(22), sink: share(30), upload: share(11) })
+    }
+
+    pub fn limit(&self) -> ByteSize {
+        ByteSize(self.limit)
+    }
+
+    pub(crate) fn most_workers(&self) -> usize {
+        (self.limit / LIMIT_PER_WORKER).max(1) as usize
+    }
+}
+
+fn default_limit() -> u64 {
+    let mut system = System::new();
+    system.refresh_memory();
+    let available = system.cgroup_limits().map_or(system.total_memory(), |cgroup| cgroup.total_memory);
+    (available / 4).clamp(MINIMUM, LARGEST_DEFAULT)
+}
+
+#[derive(Debug, Clone)]
+pub struct Share(Arc<Ledger>);
+
+#[derive(Debug)]
+struct Ledger {
+    capacity: usize,
+    percent: u64,
+    /// Above `capacity` only while a reservation has been corrected upward.
+    used: Mutex<usize>,
+    freed: Condvar,
+}
+
+impl Share {
+    pub fn capacity(&self) -> usize {
+        self.0.capacity
+    }
+
+    pub fn is_overdrawn(&self) -> bool {
+        *self.0.used.lock() > self.0.capacity
+    }
+
+    /// Waits until `bytes` are free and no more than `ahead` are held. Refuses, naming `what`, if they never
+    /// can be free. `ahead` keeps a job that only streams from filling a large budget to no purpose.
+    pub fn reserve(&self, bytes: usize, ahead: usize, what: &str, cancel: &Cancel) -> Result<Reservation> {
+        if bytes > self.0.capacity {
+            return Err(self.refusal(bytes, what));
+        }
+        let mut used = self.0.used.lock();
+        while (*used + bytes > self.0.capacity || *used > ahead) && !cancel.is_cancelled() {
+            self.0.freed.wait_for(&mut used, Cancel::POLL);
+        }
+        cancel.check()?;
+        *used += bytes;
+        Ok(Reservation { share: self.clone(), bytes })
+    }
+
+    pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
+        let mut used = self.0.used.lock();
+        (*used + bytes <= self.0.capacity).then(|| {
+            *used += bytes;
+            Reservation { share: self.clone(), bytes }
+        })
+    }
+
+    /// Accounts for memory that is already held, even if that overdraws the share.
+    pub fn charge(&self, bytes: usize) -> Reservation {
+        *self.0.used.lock() += bytes;
+        Reservation { share: self.clone(), bytes }
+    }
+
+    /// The error for something that needs `bytes` of this share, with the setting that would give them.
+    pub fn refusal(&self, bytes: usize, what: &str) -> Error {
+        let megabytes = ((bytes as u64).div_ceil(self.0.percent) * 100 + FIXED_COST) / 1_000_000 + 1;
+        let cause = format!("{what} needs {}, which does not fit in --memory", ByteSize(bytes as u64));
+        Error::new(ErrorKind::Memory, cause).with_hint(format!("Give --memory {megabytes}MB or more"))
+    }
+}
+
+/// Bytes of a share, returned on drop. It is kept beside the buffer that it stands for.
+#[derive(Debug)]
+pub struct Reservation {
+    share: Share,
+    bytes: usize,
+}
+
+impl Reservation {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Corrects an estimate to the measured size. It never waits: an overdraft holds back later reservations.
+    pub fn resize(&mut self, bytes: usize) {
+        let mut used = self.share.0.used.lock();
+        *used = *used - self.bytes + bytes;
+        if bytes < self.bytes {
+            self.share.0.freed.notify_all();
+        }
+        self.bytes = bytes;
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.resize(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_setting_that_a_refusal_names_is_enough() {
+        let reserve =
+            |limit| Memory::new(Some(limit))?.sink.reserve(90_000_001, 0, "a group", &Cancel::default());
+        let refusal = reserve(ByteSize(MINIMUM)).unwrap_err();
+        let setting = refusal.hint().unwrap().split(' ').nth(2).unwrap().parse().unwrap();
+        assert_eq!(reserve(setting).unwrap().bytes(), 90_000_001);
+    }
+
+    #[test]
+    fn a_full_share_frees_up_on_drop() {
+        let share = Memory::new(Some(ByteSize(MINIMUM))).unwrap().morsels;
+        let all = share.try_reserve(share.capacity()).unwrap();
+        assert!(share.try_reserve(1).is_none());
+        drop(all);
+        assert!(share.try_reserve(share.capacity()).is_some());
+    }
+}

@@ -1,0 +1,20 @@
+use crate::{Bbox, Kind, WkbError, walk};
+
+/// What one pass over a WKB value finds.
+#[derive(Debug, Clone, Copy)]
+pub struct Measure {
+    pub kind: Kind,
+    /// [`Bbox::EMPTY`] for an empty geometry.
+    pub bbox: Bbox,
+    /// The value needs [`crate::to_iso`].
+    pub extended: bool,
+}
+
+/// Checks a WKB value, and finds its type and its planar box.
+#[inline]
+pub fn measure(wkb: &[u8]) -> Result<Measure, WkbError> {
+    let mut bbox = Bbox::EMPTY;
+    let walked = walk(wkb, |_, path| path.points().for_each(|point| bbox.add(&Bbox::of_point(point))))?;
+    let bbox = if bbox.is_empty() { Bbox::EMPTY } else { bbox };
+    Ok(Measure { kind: walked.kind, bbox, extended: walked.extended })
+}

@@ -1,0 +1,93 @@
+//! Watches where the data lies, to catch a wrong CRS and a box that misses everything.
+
+use std::sync::Mutex;
+
+use marquet_flow::{Context, Error, ErrorKind, Result};
+use marquet_geo::{Bbox, Crs};
+use marquet_table::{Morsel, Region, Stage};
+
+pub struct Extent {
+    column: String,
+    crs: Crs,
+    is_lon_lat: bool,
+    region: Option<Region>,
+    /// From metadata, before any row is read.
+    declared: Option<Bbox>,
+    seen: Mutex<Bbox>,
+    context: Context,
+}
+
+impl Extent {
+    pub fn new(
+        column: &str,
+        crs: Crs,
+        declared: Option<Bbox>,
+        region: Option<Region>,
+        context: &Context,
+    ) -> Result<Self> {
+        let (is_lon_lat, seen) = (crs.is_lon_lat(), Mutex::new(Bbox::EMPTY));
+        let extent =
+            Self { column: column.into(), crs, is_lon_lat, region, declared, seen, context: context.clone() };
+        declared.map_or(Ok(()), |declared| extent.check_range(&declared))?;
+        Ok(extent)
+    }
+
+    fn check_range(&self, bbox: &Bbox) -> Result<()> {
+        if !self.is_lon_lat || bbox.is_plausible_lon_lat() {
+            return Ok(());
+        }
+        let cause = format!("the CRS is {}, but some coordinates cannot be longitude and latitude", self.crs);
+        let hint = if bbox.with_axes_swapped().is_plausible_lon_lat() {
+            "Are x and y swapped? If not, name"
+        } else {
+            "Name"
+        };
+        let error = Error::crs(cause)
+            .in_column(&self.column)
+            .with_hint(format!("{hint} the true CRS with --src-crs"));
+        if self.region.is_some() {
+            return Err(error);
+        }
+        self.context.progress.warn("not_lon_lat", error.to_string());
+        Ok(())
+    }
+
+    /// Fails if metadata alone shows that the region misses all the data.
+    pub fn check_declared(&self) -> Result<()> {
+        self.declared.map_or(Ok(()), |declared| self.check_overlap(declared))
+    }
+
+    /// The same from the rows themselves, if every one of them was looked at.
+    pub fn check_seen(&self) -> Result<()> {
+        self.check_overlap(*self.seen.lock().map_err(Error::internal)?)
+    }
+
+    fn check_overlap(&self, extent: Bbox) -> Result<()> {
+        let Some(region) =
+            self.region.as_ref().filter(|region| !extent.is_empty() && !region.may_meet(&extent))
+        else {
+            return Ok(());
+        };
+        let asked = region.bbox();
+        let likely = match (self.is_lon_lat, asked.is_plausible_lon_lat()) {
+            _ if region.may_meet(&extent.with_axes_swapped()) => {
+                "Its axes look swapped: the order is west,south,east,north"
+            }
+            (false, true) => "It looks like degrees, but the data is not in degrees",
+            (true, false) => "It does not look like degrees, but the data is in degrees",
+            _ => "Check its place and its CRS",
+        };
+        let cause = format!("the box {asked} misses all the data, whose extent is {extent} in {}", self.crs);
+        Err(Error::new(ErrorKind::Empty, cause)
+            .with_hint(format!("{likely}; --allow-empty accepts an empty result")))
+    }
+}
+
+impl Stage for Extent {
+    fn apply(&self, morsel: Morsel) -> Result<Morsel> {
+        let bbox = morsel.boxes_of(&self.column)?.extent();
+        self.check_range(&bbox).map_err(|error| error.in_file(&morsel.origin.name))?;
+        self.seen.lock().map_err(Error::internal)?.add(&bbox);
+        Ok(morsel)
+    }
+}

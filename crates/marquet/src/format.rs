@@ -1,0 +1,177 @@
+//! The registry of formats: how each is recognised, opened and written.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use arrow_schema::SchemaRef;
+use marquet_csv::{Delimiter, TextOptions, TextSink, TextSource, Typing};
+use marquet_flow::{Context, Error, Result};
+use marquet_ipc::{ArrowSink, ArrowSource};
+use marquet_parquet::{ParquetOptions, ParquetSink, ParquetSource};
+use marquet_store::{Input, Location, Storage, Wrapper};
+use marquet_table::{Sink, Source};
+use serde::{Deserialize, Serialize};
+
+use crate::{ReadOptions, WriteOptions};
+
+/// A file format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Format {
+    /// Comma-separated text.
+    Csv,
+    /// Tab-separated text.
+    Tsv,
+    /// Parquet, which is GeoParquet if there is geometry.
+    Parquet,
+    /// Arrow IPC, as a file or a stream.
+    Arrow,
+}
+
+/// Each format's own name comes first.
+const EXTENSIONS: [(Format, &[&str]); 4] = [
+    (Format::Csv, &["csv"]),
+    (Format::Tsv, &["tsv", "tab"]),
+    (Format::Parquet, &["parquet", "geoparquet", "parq", "pq"]),
+    (Format::Arrow, &["arrow", "arrows", "feather", "ipc"]),
+];
+
+/// Text that is not delimited would otherwise be read as if it were.
+const OTHER_TEXT: [&str; 9] = ["json", "geojson", "ndjson", "jsonl", "geojsonl", "xml", "gml", "kml", "html"];
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let known =
+            EXTENSIONS.iter().find(|(_, names)| names.iter().any(|name| text.eq_ignore_ascii_case(name)));
+        known
+            .map(|(format, _)| *format)
+            .ok_or_else(|| Error::usage(format!("{text:?} is not a format: use csv, tsv, parquet or arrow")))
+    }
+}
+
+/// The extension before any that names a compression.
+pub(crate) fn extension(location: &Location) -> Option<String> {
+    Wrapper::split_name(&location.name()).0.rsplit_once('.').map(|(_, extension)| extension.to_lowercase())
+}
+
+impl Format {
+    pub(crate) fn from_name(location: &Location) -> Option<Self> {
+        extension(location)?.parse().ok()
+    }
+
+    pub(crate) fn from_magic(magic: &[u8]) -> Option<Self> {
+        let is_arrow =
+            magic.starts_with(marquet_ipc::FILE_MAGIC) || magic.starts_with(marquet_ipc::STREAM_MAGIC);
+        // A header line may also start with these letters, but no page or footer follows them with a printable byte.
+        let is_parquet = matches!(magic, [b'P', b'A', b'R', b'1', next, ..] if !next.is_ascii_graphic() && !next.is_ascii_whitespace());
+        is_parquet.then_some(Self::Parquet).or(is_arrow.then_some(Self::Arrow))
+    }
+
+    /// A Parquet name is trusted, since the footer is about to confirm it; otherwise the first bytes win.
+    pub(crate) fn of_input(input: &Input, context: &Context) -> Result<Self> {
+        let location = &input.file().location;
+        let named = Self::from_name(location);
+        if named == Some(Self::Parquet) {
+            return Ok(Self::Parquet);
+        }
+        let magic = input.magic(context)?;
+        let other = extension(location).filter(|extension| OTHER_TEXT.contains(&extension.as_str()));
+        match (Self::from_magic(&magic).or(named), other) {
+            _ if magic.starts_with(b"PK\x03\x04") => {
+                Err(Error::data("it is a zip archive or an Excel workbook")
+                    .with_hint("Unpack it, or save it as CSV"))
+            }
+            (None, Some(other)) => Err(Error::data(format!(".{other} files cannot be read"))
+                .with_hint("If it is delimited text, give --from csv")),
+            (format, _) => Ok(format.unwrap_or(Self::Csv)),
+        }
+    }
+
+    pub(crate) fn of_output(location: &Location, options: &WriteOptions) -> Result<Self> {
+        let format =
+            options.to.or_else(|| Self::from_name(location)).or(location.is_stream().then_some(Self::Csv));
+        let format = format.ok_or_else(|| {
+            Error::usage("its name does not say which format to write")
+                .with_hint("End it in .parquet, .csv, .tsv or .arrow, or give --to")
+        })?;
+        if !format.is_text() && Wrapper::split_name(&location.name()).1.is_some() {
+            return Err(Error::usage("only CSV and TSV are compressed as a whole")
+                .with_hint("For Parquet, use --compression"));
+        }
+        if format != Self::Parquet && options.parquet() != ParquetOptions::default() {
+            return Err(Error::usage(
+                "options for row groups, compression and the GeoParquet version apply only to Parquet",
+            ));
+        }
+        options.parquet().validate()?;
+        Ok(format)
+    }
+
+    pub(crate) fn is_text(self) -> bool {
+        matches!(self, Self::Csv | Self::Tsv)
+    }
+
+    fn delimiter(self) -> Delimiter {
+        if self == Self::Tsv { Delimiter::TAB } else { Delimiter::COMMA }
+    }
+
+    /// Opens files that are all text, or all of one other format.
+    pub(crate) fn open(
+        files: &[(Self, Input)],
+        options: &ReadOptions,
+        typing: Typing,
+        context: &Context,
+    ) -> Result<Arc<dyn Source>> {
+        let (format, first) = &files[0];
+        if let Some((_, other)) =
+            files.iter().find(|(other, _)| other != format && !(other.is_text() && format.is_text()))
+        {
+            return Err(Error::usage(format!(
+                "{} and {} are of different formats",
+                first.name(),
+                other.name()
+            )));
+        }
+        if !format.is_text() && options.text() != TextOptions::default() {
+            return Err(Error::usage(
+                "it is not text, so options such as --type, --null and --delimiter do not apply",
+            )
+            .in_file(first.name()));
+        }
+        let inputs = files.iter().map(|(_, input)| input.clone()).collect();
+        Ok(match format {
+            Self::Parquet => Arc::new(ParquetSource::open(inputs, context)?),
+            Self::Arrow => Arc::new(ArrowSource::open(inputs, context)?),
+            Self::Csv | Self::Tsv => {
+                let inputs =
+                    files.iter().map(|(format, input)| (input.clone(), format.delimiter())).collect();
+                Arc::new(TextSource::open(inputs, &options.text(), typing, context)?)
+            }
+        })
+    }
+
+    pub(crate) fn create(
+        self,
+        target: &Location,
+        schema: &SchemaRef,
+        options: &WriteOptions,
+        storage: &Storage,
+        context: &Context,
+    ) -> Result<Box<dyn Sink>> {
+        let output = storage.create(target)?;
+        Ok(match self {
+            Self::Parquet => Box::new(ParquetSink::new(output, schema, &options.parquet(), context)?),
+            Self::Arrow if target.is_stream() || extension(target).as_deref() == Some("arrows") => {
+                Box::new(ArrowSink::stream(output, schema)?)
+            }
+            Self::Arrow => Box::new(ArrowSink::file(output, schema)?),
+            Self::Csv | Self::Tsv => {
+                let wrapper = Wrapper::split_name(&target.name()).1;
+                Box::new(TextSink::new(output, schema, self.delimiter(), options.raw_text, wrapper, context)?)
+            }
+        })
+    }
+}

@@ -1,0 +1,255 @@
+//! Every option, defined once. With the `clap` feature they are also the command's flags, and these comments its help.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use marquet_csv::{ColumnType, Delimiter, Quote, TextOptions};
+use marquet_flow::{ByteSize, Error, Limits, Result};
+use marquet_geo::{Bbox, Crs};
+use marquet_parquet::{Codec, GeoParquetVersion, ParquetOptions};
+use marquet_store::StorageOptions;
+use serde::{Deserialize, Serialize};
+
+use crate::Format;
+
+/// What a job does. Start from `Options::default()`.
+#[derive(Debug, Clone, Default)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+#[non_exhaustive]
+pub struct Options {
+    /// How the input is understood.
+    #[cfg_attr(feature = "clap", command(flatten, next_help_heading = "Read"))]
+    pub read: ReadOptions,
+    /// Which rows and columns are kept.
+    #[cfg_attr(feature = "clap", command(flatten, next_help_heading = "Select"))]
+    pub select: SelectOptions,
+    /// How the output is written.
+    #[cfg_attr(feature = "clap", command(flatten, next_help_heading = "Write"))]
+    pub write: WriteOptions,
+    /// What must hold for the job to succeed.
+    #[cfg_attr(feature = "clap", command(flatten, next_help_heading = "Gates"))]
+    pub gates: Gates,
+    /// What the job may use.
+    #[cfg_attr(feature = "clap", command(flatten, next_help_heading = "Run"))]
+    pub run: RunOptions,
+}
+
+/// How the input is understood.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// The input's format: csv, tsv, parquet or arrow. By default its name and first bytes decide
+    #[cfg_attr(feature = "clap", arg(long, value_name = "FORMAT"))]
+    pub from: Option<Format>,
+    /// The text's encoding, such as latin-1. By default UTF-8, or what a byte-order mark says
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub encoding: Option<String>,
+    /// The character between fields; `tab` for a tab
+    #[cfg_attr(feature = "clap", arg(long, value_name = "CHAR"))]
+    pub delimiter: Option<Delimiter>,
+    /// The character around fields, or `none`
+    #[cfg_attr(feature = "clap", arg(long, value_name = "CHAR"))]
+    pub quote: Option<Quote>,
+    /// The first row is data; the columns are named column_1, column_2 and so on
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub no_header: bool,
+    /// Lines to skip before the header
+    #[cfg_attr(
+        feature = "clap",
+        arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)
+    )]
+    pub skip_rows: u64,
+    /// Text that means null in every column; may be repeated
+    #[cfg_attr(feature = "clap", arg(long, value_name = "TEXT", allow_negative_numbers = true))]
+    pub null: Vec<String>,
+    /// A text column's type, such as zip=text or price=decimal(9,2); may be repeated
+    #[cfg_attr(feature = "clap", arg(long = "type", value_name = "COL=TYPE"))]
+    pub types: Vec<Setting<ColumnType>>,
+    /// Keep the types guessed from the head of the text; a later misfit is a bad row
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub no_widen: bool,
+    /// Write bad rows to this file and go on, instead of failing
+    #[cfg_attr(feature = "clap", arg(long, value_name = "FILE"))]
+    #[serde(skip)]
+    pub rejects: Option<String>,
+    /// Make points from two columns, which are kept
+    #[cfg_attr(feature = "clap", arg(long, value_name = "LON,LAT", value_delimiter = ','))]
+    pub xy: Vec<String>,
+    /// Make geometry from a column of WKT, which it replaces
+    #[cfg_attr(feature = "clap", arg(long, value_name = "COL"))]
+    pub wkt: Option<String>,
+    /// The input's CRS, in place of any that it declares. --xy and --wkt assume EPSG:4326
+    #[cfg_attr(feature = "clap", arg(short, long, value_name = "CRS"))]
+    pub src_crs: Option<Crs>,
+    /// The primary geometry column, or the name for the one that --xy or --wkt makes
+    #[cfg_attr(feature = "clap", arg(long, value_name = "COL"))]
+    pub geometry_column: Option<String>,
+    /// The size of the pieces of text that workers parse. It never changes the result.
+    #[doc(hidden)]
+    #[cfg_attr(feature = "clap", arg(skip))]
+    pub chunk_bytes: Option<usize>,
+}
+
+/// Which rows and columns are kept.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+#[serde(default)]
+#[non_exhaustive]
+pub struct SelectOptions {
+    /// Keep rows whose geometry meets this box, in the input's CRS. West above east crosses 180°
+    #[cfg_attr(feature = "clap", arg(long, value_name = "W,S,E,N", allow_hyphen_values = true))]
+    pub bbox: Option<Bbox>,
+    /// Keep at most this many rows
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
+    pub limit: Option<u64>,
+    /// Keep these columns, in this order, and the primary geometry; a.b is a part of a struct
+    #[cfg_attr(feature = "clap", arg(long, value_name = "COLS", value_delimiter = ','))]
+    pub columns: Option<Vec<String>>,
+    /// Leave out these columns
+    #[cfg_attr(feature = "clap", arg(long, value_name = "COLS", value_delimiter = ','))]
+    pub exclude_columns: Vec<String>,
+    /// Leave out the geometry
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub no_geometry: bool,
+}
+
+/// How the output is written.
+#[derive(Debug, Clone, Default)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+#[non_exhaustive]
+pub struct WriteOptions {
+    /// The output's format: csv, tsv, parquet or arrow. By default its name decides, and `-` is csv
+    #[cfg_attr(feature = "clap", arg(long, value_name = "FORMAT"))]
+    pub to: Option<Format>,
+    /// Rows in each Parquet row group. By default 100,000, or fewer when rows are wide
+    #[cfg_attr(feature = "clap", arg(long, value_name = "ROWS"))]
+    pub row_group_size: Option<usize>,
+    /// The Parquet codec: zstd (the default), snappy, gzip, lz4, brotli or none
+    #[cfg_attr(feature = "clap", arg(long, value_name = "CODEC"))]
+    pub compression: Option<Codec>,
+    /// The codec's level. By default zstd's is chosen for each column
+    #[cfg_attr(feature = "clap", arg(long, value_name = "LEVEL", allow_negative_numbers = true))]
+    pub compression_level: Option<i32>,
+    /// 1.0, 1.1 or 2.0. By default 1.1, or 2.0 if the data needs it
+    #[cfg_attr(feature = "clap", arg(long, value_name = "VERSION"))]
+    pub geoparquet_version: Option<GeoParquetVersion>,
+    /// In CSV and TSV, do not put an apostrophe before text that a spreadsheet would run
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub raw_text: bool,
+    /// Replace the output if it exists
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub overwrite: bool,
+    /// A setting for the output's store. If any is given, --storage-option applies to the input alone
+    #[cfg_attr(feature = "clap", arg(long = "output-storage-option", value_name = "K=V"))]
+    pub output_storage_options: Vec<Setting<String>>,
+}
+
+/// What must hold for the job to succeed. All are judged before anything is published.
+#[derive(Debug, Clone, Default)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+#[non_exhaustive]
+pub struct Gates {
+    /// Accept a box that misses all the data, and let no rows replace an existing output
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub allow_empty: bool,
+}
+
+/// What the job may use.
+#[derive(Debug, Clone, Default)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// The most memory to use, such as 512MB. By default a quarter of what the machine has, up to 2 GiB
+    #[cfg_attr(feature = "clap", arg(long, value_name = "SIZE"))]
+    pub memory: Option<ByteSize>,
+    /// The most worker threads. By default one for each core; never more than one for each 40 MB of memory
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
+    pub threads: Option<usize>,
+    /// The most HTTP requests in flight; by default 64
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
+    pub max_requests: Option<usize>,
+    /// Where temporary files go
+    #[cfg_attr(feature = "clap", arg(long, value_name = "DIR"))]
+    pub temp_dir: Option<PathBuf>,
+    /// A setting for the object store, such as endpoint=URL or region=NAME; may be repeated
+    #[cfg_attr(feature = "clap", arg(long = "storage-option", value_name = "K=V"))]
+    pub storage_options: Vec<Setting<String>>,
+}
+
+/// `NAME=VALUE`. `Debug` leaves out the value, which may be secret.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Setting<T>(pub String, pub T);
+
+impl FromStr for Setting<String> {
+    type Err = std::convert::Infallible;
+
+    /// A missing value is reported when the setting is used, so that no parser echoes a mistyped secret.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(text
+            .split_once('=')
+            .map_or(Self(String::new(), text.into()), |(name, value)| Self(name.into(), value.into())))
+    }
+}
+
+impl FromStr for Setting<ColumnType> {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (name, value) = text.rsplit_once('=').ok_or_else(|| Error::usage("give it as COLUMN=TYPE"))?;
+        Ok(Self(name.into(), value.parse()?))
+    }
+}
+
+impl<T> fmt::Debug for Setting<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}=…", self.0)
+    }
+}
+
+pub(crate) fn storage_options(settings: &[Setting<String>]) -> Result<StorageOptions> {
+    if settings.iter().any(|Setting(name, _)| name.is_empty()) {
+        return Err(Error::usage("a storage option is not of the form NAME=VALUE"));
+    }
+    Ok(StorageOptions(
+        settings.iter().map(|Setting(name, value)| (name.to_lowercase(), value.clone())).collect(),
+    ))
+}
+
+impl ReadOptions {
+    pub(crate) fn text(&self) -> TextOptions {
+        TextOptions {
+            encoding: self.encoding.clone(),
+            delimiter: self.delimiter,
+            quote: self.quote,
+            no_header: self.no_header,
+            skip_rows: self.skip_rows,
+            null: self.null.clone(),
+            types: self
+                .types
+                .iter()
+                .map(|Setting(name, column_type)| (name.clone(), column_type.clone()))
+                .collect(),
+            chunk_bytes: self.chunk_bytes,
+        }
+    }
+}
+
+impl WriteOptions {
+    pub(crate) fn parquet(&self) -> ParquetOptions {
+        ParquetOptions {
+            row_group_size: self.row_group_size,
+            compression: self.compression,
+            compression_level: self.compression_level,
+            geoparquet_version: self.geoparquet_version,
+        }
+    }
+}
+
+impl RunOptions {
+    pub(crate) fn limits(&self) -> Limits {
+        Limits { memory: self.memory, threads: self.threads, temp_dir: self.temp_dir.clone() }
+    }
+}

@@ -1,0 +1,69 @@
+use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_schema::{ArrowError, SchemaRef};
+use marquet_flow::{Result, catch_panic};
+
+use crate::job::Planned;
+use crate::rows::Rows;
+use crate::{Job, Summary};
+
+/// A job's result as Arrow batches, with geometry tagged as GeoArrow WKB.
+///
+/// No data is fetched until the first batch is pulled, and dropping the reader stops the job. A marquet
+/// [`crate::Error`] arrives as [`ArrowError::ExternalError`], and converts back with `From`.
+pub struct Reader {
+    job: Job,
+    planned: Planned,
+    state: State,
+}
+
+enum State {
+    Idle,
+    Running(Box<Rows>),
+    Ended,
+}
+
+impl Job {
+    /// Checks the inputs and the options, and returns the result to be pulled.
+    ///
+    /// Batches that were pulled cannot be taken back, so text keeps the types that its head suggests.
+    pub fn read(self) -> Result<Reader> {
+        Ok(Reader { planned: catch_panic(|| self.open(&[], false))?, job: self, state: State::Idle })
+    }
+}
+
+impl Reader {
+    /// What the job has done so far.
+    pub fn summary(&self) -> Summary {
+        self.job.summary(&self.planned)
+    }
+
+    fn pull(&mut self) -> Result<Option<RecordBatch>> {
+        let mut rows = match std::mem::replace(&mut self.state, State::Ended) {
+            State::Idle => Box::new(self.job.start(&self.planned)?),
+            State::Running(rows) => rows,
+            State::Ended => return Ok(None),
+        };
+        let Some(morsel) = rows.next()? else {
+            return rows
+                .rejects
+                .map_or(Ok(()), |rejects| self.job.commit(rejects.finish()?.into()))
+                .map(|()| None);
+        };
+        self.state = State::Running(rows);
+        Ok(Some(morsel.batch))
+    }
+}
+
+impl Iterator for Reader {
+    type Item = Result<RecordBatch, ArrowError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.pull().map_err(ArrowError::from).transpose()
+    }
+}
+
+impl RecordBatchReader for Reader {
+    fn schema(&self) -> SchemaRef {
+        self.planned.query.schema.clone()
+    }
+}

@@ -1,0 +1,106 @@
+//! One pass over the inputs: morsels in order, with the limit applied and bad rows dealt with.
+
+use std::sync::Arc;
+
+use marquet_flow::{Context, ErrorKind, Ordered, Result};
+use marquet_table::{BadRow, Morsel, Plan};
+
+use crate::extent::Extent;
+use crate::inputs::Inputs;
+use crate::query::Query;
+use crate::rejects::Rejects;
+
+pub struct Rows {
+    /// `None` once the limit is reached, which stops the work behind it.
+    morsels: Option<Ordered<Morsel>>,
+    remaining: u64,
+    may_replan: bool,
+    pub rejects: Option<Rejects>,
+    /// Set if finding no rows should be explained by the extent of those that were read.
+    extent: Option<Arc<Extent>>,
+    context: Context,
+}
+
+impl Rows {
+    pub fn start(
+        inputs: &Inputs,
+        query: &Query,
+        plan: &Plan,
+        rejects: Option<Rejects>,
+        may_miss: bool,
+        context: &Context,
+    ) -> Result<Self> {
+        let (pass, stages) = (context.child(), query.stages.clone());
+        let tasks = inputs.source.clone().read(plan.splits.clone(), query.hints.clone(), pass.clone()).map(
+            move |task| {
+                let stages = stages.clone();
+                Ok(task?
+                    .map(move |morsel| stages.iter().try_fold(morsel, |morsel, stage| stage.apply(morsel))))
+            },
+        );
+        let remaining = query.hints.limit.unwrap_or(u64::MAX);
+        let is_pruned = plan.splits.len() < inputs.files.len() || plan.row_groups() < plan.row_groups_total;
+        context.progress.bytes_expected.set(if plan.bytes == 0 {
+            0
+        } else {
+            context.progress.bytes_read.get() + plan.bytes
+        });
+        Ok(Self {
+            morsels: (remaining > 0).then(|| Ordered::start(&pass, Box::new(tasks))).transpose()?,
+            remaining,
+            may_replan: inputs.source.is_guessed(),
+            rejects,
+            extent: query.extent.clone().filter(|_| !may_miss && !is_pruned),
+            context: context.clone(),
+        })
+    }
+
+    /// The next morsel that has rows.
+    pub fn next(&mut self) -> Result<Option<Morsel>> {
+        while let Some(morsel) = self.morsels.as_mut().and_then(Iterator::next).transpose()? {
+            let morsel = self.admit(morsel)?;
+            if self.remaining == 0 {
+                self.morsels = None;
+            }
+            if morsel.rows() > 0 {
+                self.extent = None;
+                return Ok(Some(morsel));
+            }
+        }
+        self.extent.take().map_or(Ok(()), |extent| extent.check_seen())?;
+        Ok(None)
+    }
+
+    /// After a misfit: lets the source see the rest of the input, so that one new guess is enough.
+    pub fn finish_as_scan(self) -> Result<()> {
+        drop(self.rejects);
+        self.morsels.into_iter().flatten().try_for_each(|morsel| morsel.map(drop))
+    }
+
+    /// A bad row beyond the limit does not count, so that the outcome does not depend on where morsels end.
+    fn admit(&mut self, mut morsel: Morsel) -> Result<Morsel> {
+        let mut bad_rows = std::mem::take(&mut morsel.bad_rows);
+        if morsel.rows() as u64 >= self.remaining {
+            let (rows, bad, read) = (self.remaining as usize, bad_rows.len(), morsel.rows_read);
+            bad_rows.retain(|bad| morsel.rows_before(bad.number()) < rows);
+            let beyond = morsel.rows() - rows + bad - bad_rows.len();
+            morsel = Morsel { rows_read: read - beyond as u64, ..morsel.slice(0, rows) };
+        }
+        bad_rows.sort_by_key(BadRow::number);
+        let is_fatal = |bad: &&BadRow| {
+            self.rejects.is_none() || self.may_replan && bad.error.kind() == ErrorKind::Misfit
+        };
+        if let Some(fatal) = bad_rows.iter().find(is_fatal) {
+            return Err(fatal.error.clone());
+        }
+        if let Some(rejects) = self.rejects.as_mut().filter(|_| !bad_rows.is_empty()) {
+            rejects.write(&bad_rows, &morsel.origin)?;
+        }
+        let progress = &self.context.progress;
+        progress.rows_read.add(morsel.rows_read);
+        progress.rows_rejected.add(bad_rows.len() as u64);
+        progress.rows_written.add(morsel.rows() as u64);
+        self.remaining -= morsel.rows() as u64;
+        Ok(morsel)
+    }
+}

@@ -1,0 +1,40 @@
+use arrow_schema::SchemaRef;
+use marquet_flow::{Error, Result};
+use marquet_store::FileRef;
+use serde::{Deserialize, Serialize};
+
+use crate::inputs::Inputs;
+use crate::{Format, Options, ReadOptions, SelectOptions};
+
+/// A part of a job that another process can run with [`crate::Job::for_split`]: row groups of one version of one
+/// file, or a whole text file.
+///
+/// It is self-contained but for credentials, and is meant for the same version of marquet. A limit applies to
+/// each split alone. Text keeps the types that planning guessed, so a later misfit is an error.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Split {
+    pub(crate) file: FileRef,
+    pub(crate) format: Format,
+    pub(crate) row_groups: Option<Vec<usize>>,
+    /// That of all the job's inputs together, so that every split yields the same columns.
+    pub(crate) schema: SchemaRef,
+    pub(crate) read: ReadOptions,
+    pub(crate) select: SelectOptions,
+}
+
+impl Split {
+    pub(crate) fn new(split: &marquet_table::Split, inputs: &Inputs, options: &Options) -> Result<Self> {
+        let (format, input) = &inputs.files[split.file];
+        if input.file().size.is_none() {
+            return Err(Error::usage("a pipe cannot be read by another process").in_file(input.name()));
+        }
+        Ok(Self {
+            file: FileRef { location: input.file().location.absolute()?, ..input.file().clone() },
+            format: *format,
+            row_groups: split.row_groups.clone(),
+            schema: inputs.schema.clone(),
+            read: ReadOptions { rejects: None, ..options.read.clone() },
+            select: options.select.clone(),
+        })
+    }
+}

@@ -1,0 +1,94 @@
+use std::fmt;
+use std::time::Duration;
+
+use marquet_flow::{ByteSize, Note, Progress};
+use serde::Serialize;
+
+/// What a job did and what it cost.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Rows decoded from the inputs, before selection.
+    pub rows_read: u64,
+    /// Rows in the result.
+    pub rows_written: u64,
+    /// Bad rows that went to the rejects file.
+    pub rows_rejected: u64,
+    /// Bytes fetched, as stored, over every pass.
+    pub bytes_read: u64,
+    /// The size of the output.
+    pub bytes_written: u64,
+    /// HTTP requests, for input and output, retries included.
+    pub requests: u64,
+    /// Files from which rows were read.
+    pub files_read: u64,
+    /// Files that the inputs name.
+    pub files_total: u64,
+    /// Parquet row groups that were read, in whole or in part.
+    pub row_groups_read: u64,
+    /// Parquet row groups in all the files.
+    pub row_groups_total: u64,
+    /// Time since the job was made.
+    pub seconds: f64,
+    /// What was assumed, changed or noticed.
+    pub notes: Vec<Note>,
+}
+
+impl Summary {
+    pub(crate) fn new(
+        progress: &Progress,
+        files_total: u64,
+        row_groups_total: u64,
+        elapsed: Duration,
+    ) -> Self {
+        Self {
+            rows_read: progress.rows_read.get(),
+            rows_written: progress.rows_written.get(),
+            rows_rejected: progress.rows_rejected.get(),
+            bytes_read: progress.bytes_read.get(),
+            bytes_written: 0,
+            requests: progress.requests.get(),
+            files_read: progress.files_read.get(),
+            files_total,
+            row_groups_read: progress.row_groups_read.get(),
+            row_groups_total,
+            seconds: elapsed.as_secs_f64(),
+            notes: progress.notes(),
+        }
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "Wrote {} ({}) in {:.2} s",
+            counted(self.rows_written, "row"),
+            ByteSize(self.bytes_written),
+            self.seconds
+        )?;
+        if self.rows_rejected > 0 {
+            write!(f, "; rejected {}", self.rows_rejected)?;
+        }
+        write!(f, "\nRead {} ({})", counted(self.rows_read, "row"), ByteSize(self.bytes_read))?;
+        if self.files_total > 1 {
+            write!(f, ", {} of {}", self.files_read, counted(self.files_total, "file"))?;
+        }
+        if self.row_groups_total > 0 {
+            write!(f, ", {} of {}", self.row_groups_read, counted(self.row_groups_total, "row group"))?;
+        }
+        if self.requests > 0 {
+            write!(f, ", {}", counted(self.requests, "request"))?;
+        }
+        self.notes.iter().try_for_each(|note| write!(f, "\n{note}"))
+    }
+}
+
+/// `1 row`, `12,000 rows`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    let mut digits = count.to_string();
+    for end in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(end, ',');
+    }
+    format!("{digits} {noun}{}", if count == 1 { "" } else { "s" })
+}

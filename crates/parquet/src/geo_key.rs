@@ -1,0 +1,175 @@
+//! The `geo` footer key.
+
+use std::collections::BTreeSet;
+use std::str::FromStr;
+
+use marquet_flow::{Error, Result};
+use marquet_geo::{Bbox, Crs, Kind};
+use marquet_table::{Boxes, Details, Geometry};
+use parquet::basic::EdgeInterpolationAlgorithm as Edges;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+pub const KEY: &str = "geo";
+pub const CORNERS: [&str; 4] = ["xmin", "ymin", "xmax", "ymax"];
+const DEFINED_KEYS: [&str; 9] = [
+    "encoding",
+    "geometry_types",
+    "geometry_type",
+    "crs",
+    "edges",
+    "orientation",
+    "bbox",
+    "epoch",
+    "covering",
+];
+
+/// The edges that GeoParquet and Parquet's GEOGRAPHY type can name.
+pub const CURVED_EDGES: [(&str, Edges); 5] = [
+    ("spherical", Edges::SPHERICAL),
+    ("vincenty", Edges::VINCENTY),
+    ("thomas", Edges::THOMAS),
+    ("andoyer", Edges::ANDOYER),
+    ("karney", Edges::KARNEY),
+];
+
+/// A version of GeoParquet that can be written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum GeoParquetVersion {
+    #[serde(rename = "1.0.0")]
+    V1_0,
+    #[serde(rename = "1.1.0")]
+    V1_1,
+    #[serde(rename = "2.0.0")]
+    V2_0,
+}
+
+impl FromStr for GeoParquetVersion {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "1.0" | "1.0.0" => Ok(Self::V1_0),
+            "1.1" | "1.1.0" => Ok(Self::V1_1),
+            "2" | "2.0" | "2.0.0" => Ok(Self::V2_0),
+            _ => Err(Error::usage(format!("{text:?} is not a GeoParquet version: use 1.0, 1.1 or 2.0"))),
+        }
+    }
+}
+
+/// What a file declares of one geometry column.
+#[derive(Debug, Clone)]
+pub struct Declared {
+    pub name: String,
+    pub geometry: Geometry,
+    pub encoding: String,
+    pub kinds: Vec<Kind>,
+    pub bbox: Option<Bbox>,
+    /// The leaves that hold each row's box, in the order of [`CORNERS`].
+    pub covering: Option<[Vec<String>; 4]>,
+}
+
+/// Reads the key of any version. Only what a reader depends on is checked here.
+pub fn read(text: &str) -> Result<Vec<Declared>> {
+    let key: Value =
+        serde_json::from_str(text).map_err(|error| invalid(format!("it is not JSON ({error})")))?;
+    let columns = key["columns"].as_object().ok_or_else(|| invalid("it has no \"columns\"".into()))?;
+    let read = |(name, column): (&String, &Value)| {
+        read_column(name, column, key["primary_column"] == **name).map_err(|error| error.in_column(name))
+    };
+    columns.iter().map(read).collect()
+}
+
+fn invalid(cause: String) -> Error {
+    Error::data(format!("its `geo` metadata is invalid: {cause}"))
+}
+
+fn read_column(name: &str, column: &Value, primary: bool) -> Result<Declared> {
+    let text = |key: &str| column[key].as_str().map(str::to_owned);
+    let crs = match column.get("crs") {
+        None => Crs::Implied,
+        Some(Value::Null) => Crs::Unknown,
+        Some(Value::String(text)) => text.parse().map_err(invalid)?,
+        Some(definition @ Value::Object(_)) => Crs::Projjson(definition.clone().into()),
+        Some(other) => return Err(invalid(format!("{other} is not a CRS"))),
+    };
+    let paths = CORNERS.map(|corner| {
+        Vec::<String>::deserialize(&column["covering"]["bbox"][corner]).ok().filter(|path| path.len() == 2)
+    });
+    let covering: Option<[Vec<String>; 4]> =
+        paths.into_iter().collect::<Option<Vec<_>>>().and_then(|paths| paths.try_into().ok());
+    let other =
+        column.as_object().into_iter().flatten().filter(|(key, _)| !DEFINED_KEYS.contains(&key.as_str()));
+    let details = Details {
+        primary,
+        epoch: column["epoch"].as_f64(),
+        orientation: text("orientation"),
+        covering: covering.as_ref().map(|paths| paths[0][0].clone()),
+        other: other.map(|(key, value)| (key.clone(), value.clone())).collect(),
+    };
+    // Minima come first, then maxima, for two to four dimensions.
+    let bounds =
+        Vec::<f64>::deserialize(&column["bbox"]).ok().filter(|bounds| [4, 6, 8].contains(&bounds.len()));
+    let names = Vec::<String>::deserialize(&column["geometry_types"]).unwrap_or_default();
+    Ok(Declared {
+        name: name.into(),
+        geometry: Geometry { crs, edges: text("edges").filter(|edges| edges != "planar"), details },
+        encoding: text("encoding").ok_or_else(|| invalid("it gives no encoding".into()))?,
+        kinds: names.iter().map(|name| Kind::from_name(name)).collect::<Option<_>>().unwrap_or_default(),
+        bbox: bounds.map(|bounds| {
+            Bbox::new(bounds[0], bounds[1], bounds[bounds.len() / 2], bounds[bounds.len() / 2 + 1])
+        }),
+        covering,
+    })
+}
+
+/// What the rows of a geometry column turned out to be.
+#[derive(Debug, Clone)]
+pub struct Observed {
+    pub extent: Bbox,
+    pub kinds: BTreeSet<Kind>,
+}
+
+impl Default for Observed {
+    fn default() -> Self {
+        Self { extent: Bbox::EMPTY, kinds: BTreeSet::new() }
+    }
+}
+
+impl Observed {
+    pub fn add_rows(&mut self, boxes: &Boxes) {
+        self.extent.add(&boxes.extent());
+        self.kinds.extend(boxes.kinds());
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.extent.add(&other.extent);
+        self.kinds.extend(&other.kinds);
+    }
+
+    /// The extent, unless there is none or curved edges may bulge out of it.
+    pub fn bbox(&self, geometry: &Geometry) -> Option<Bbox> {
+        let holds_all = geometry.edges.is_none() || self.kinds.iter().all(|kind| kind.is_edgeless());
+        Some(self.extent).filter(|extent| holds_all && extent.is_finite())
+    }
+}
+
+/// The metadata of one written column. `geometry`'s covering is the one that was written.
+pub fn write_column(geometry: &Geometry, observed: &Observed) -> Value {
+    let Details { epoch, orientation, covering, other, .. } = &geometry.details;
+    let paths = |column: &String| {
+        CORNERS.iter().map(|corner| (corner.to_string(), json!([column, corner]))).collect::<Map<_, _>>()
+    };
+    let entries = [
+        ("encoding", Some(json!("WKB"))),
+        ("geometry_types", Some(observed.kinds.iter().map(Kind::to_string).collect())),
+        ("crs", (geometry.crs != Crs::Implied).then(|| json!(geometry.crs.projjson()))),
+        ("edges", geometry.edges.as_ref().map(|edges| json!(edges))),
+        ("orientation", orientation.as_ref().map(|orientation| json!(orientation))),
+        ("epoch", epoch.map(|epoch| json!(epoch))),
+        ("bbox", observed.bbox(geometry).map(|bbox| json!(bbox))),
+        ("covering", covering.as_ref().map(|column| json!({"bbox": paths(column)}))),
+    ];
+    let present = entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+    Value::Object(present.chain(other.clone()).collect())
+}

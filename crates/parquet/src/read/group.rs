@@ -1,0 +1,161 @@
+//! The task that reads one row group.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use marquet_flow::{Context, Error, Position, Result, Task};
+use marquet_store::Input;
+use marquet_table::{Hints, Morsel, Origin, RowNumbers};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::basic::Type;
+use parquet::file::metadata::ColumnChunkMetaData;
+
+use super::footer::Footer;
+use super::leaves::wanted_leaves;
+use super::ranges::{Ranges, merged};
+use crate::from_parquet;
+
+const MORSEL_BYTES: usize = 2 << 20;
+const MOST_MORSEL_ROWS: usize = 32_768;
+/// A group that decodes to more than this pauses until the consumer has caught up.
+const ALLOWANCE: usize = 32 << 20;
+/// A local group that is stored in more than this is read by page.
+const LARGEST_LOCAL_READ: usize = 32 << 20;
+/// What may be on its way from an object store, where waiting costs more than memory.
+const REMOTE_BYTES_AHEAD: usize = 96 << 20;
+/// Most writers' pages stay below this.
+const USUAL_PAGE_BYTES: usize = 2 << 20;
+/// The length assumed for dictionary-coded strings when the file does not say.
+const GUESSED_STRING_BYTES: usize = 32;
+
+/// What all the row groups of one file share.
+pub struct FileReader {
+    pub index: usize,
+    pub input: Input,
+    pub footer: Arc<Footer>,
+    pub leaves: Vec<usize>,
+    /// The number of each group's first row, counted from 1.
+    first_rows: Vec<u64>,
+}
+
+impl FileReader {
+    pub fn new(index: usize, input: &Input, footer: Arc<Footer>, hints: &Hints) -> Self {
+        let leaves = wanted_leaves(footer.reader.schema().fields(), hints.columns.fields());
+        let rows = footer.metadata().row_groups().iter().map(|group| group.num_rows() as u64);
+        let first_rows =
+            rows.scan(1u64, |next, rows| Some(std::mem::replace(next, next.saturating_add(rows)))).collect();
+        Self { index, input: input.clone(), footer, leaves, first_rows }
+    }
+
+    fn chunks(&self, group: usize) -> impl Iterator<Item = &ColumnChunkMetaData> {
+        self.leaves.iter().map(move |leaf| self.footer.metadata().row_group(group).column(*leaf))
+    }
+
+    pub fn rows(&self, group: usize) -> usize {
+        self.footer.metadata().row_group(group).num_rows().max(0) as usize
+    }
+
+    /// The bytes of each wanted column.
+    pub fn ranges(&self, group: usize) -> Result<Vec<Range<u64>>> {
+        let range = |chunk: &ColumnChunkMetaData| {
+            let start =
+                u64::try_from(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset())).ok()?;
+            Some(start..start.checked_add(chunk.compressed_size().try_into().ok()?)?)
+                .filter(|range| Some(range.end) <= self.input.file().size)
+        };
+        self.chunks(group)
+            .map(range)
+            .collect::<Option<_>>()
+            .ok_or_else(|| Error::data("its footer is damaged: a column lies outside the file"))
+    }
+
+    /// `rows_wanted` is how many rows the job still needs, if it is known that no filter will drop any.
+    pub fn task(&self, group: usize, rows_wanted: Option<usize>, context: &Context) -> Result<Task<Morsel>> {
+        let (share, rows, ranges) =
+            (context.memory.morsels.capacity(), self.rows(group), self.ranges(group)?);
+        let decoded = self.chunks(group).map(decoded_bytes).fold(0, usize::saturating_add);
+        let morsel_rows =
+            (MORSEL_BYTES.min(share / 16) / (decoded / rows.max(1)).max(1)).clamp(1, MOST_MORSEL_ROWS);
+        let is_glance = rows_wanted.is_some_and(|wanted| wanted < rows / 4);
+        let morsel_rows =
+            rows_wanted.filter(|_| is_glance).map_or(morsel_rows, |wanted| morsel_rows.min(wanted.max(1024)));
+        let stored = ranges.iter().map(|range| (range.end - range.start) as usize).sum::<usize>();
+        let whole_limit = if self.input.is_remote() { share / 4 } else { LARGEST_LOCAL_READ.min(share / 4) };
+        let (ranges, window, fetched) = if stored <= whole_limit && !is_glance {
+            (merged(ranges, self.input.is_remote()), usize::MAX, stored)
+        } else {
+            let largest = if is_glance || !self.input.is_remote() { 256 << 10 } else { 8 << 20 };
+            let window = (share / 12 / ranges.len().max(1)).clamp(4 << 10, largest);
+            (ranges.clone(), window, stored.min(3 * window * ranges.len()))
+        };
+        let pages: usize = self
+            .chunks(group)
+            .map(|chunk| (chunk.uncompressed_size().max(0) as usize).min(USUAL_PAGE_BYTES))
+            .sum();
+        let allowance = if is_glance { 1 } else { ALLOWANCE.min(share / 8) };
+        let needed = fetched + pages + decoded.min(2 * (allowance + decoded / rows.max(1) * morsel_rows));
+        let ahead = match rows_wanted {
+            Some(0) => 0,
+            _ => (needed * context.pool.workers()).max(if self.input.is_remote() {
+                REMOTE_BYTES_AHEAD
+            } else {
+                0
+            }),
+        };
+        let reservation = context.reserve_morsel(needed, ahead, "reading one of its row groups")?;
+        context.progress.row_groups_read.add(1);
+        let ranges = Ranges::new(&self.input, ranges, window as u64, context);
+        Ok(Task::stream(reservation, allowance, self.morsels(group, ranges, morsel_rows)?))
+    }
+
+    fn morsels(
+        &self,
+        group: usize,
+        ranges: Ranges,
+        morsel_rows: usize,
+    ) -> Result<impl Iterator<Item = Result<Morsel>> + use<>> {
+        let builder =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(ranges.clone(), self.footer.reader.clone());
+        let mask = ProjectionMask::leaves(builder.parquet_schema(), self.leaves.iter().copied());
+        let mut batches = builder
+            .with_row_groups(vec![group])
+            .with_projection(mask)
+            .with_batch_size(morsel_rows)
+            .build()
+            .map_err(from_parquet)?;
+        let (file, name, mut next_row) = (self.index, self.input.name().clone(), self.first_rows[group]);
+        let end_row = next_row + self.rows(group) as u64;
+        Ok(std::iter::from_fn(move || {
+            let damaged = |cause: String| Error::data(format!("row group {group} is damaged ({cause})"));
+            let batch = match batches.next() {
+                None if next_row == end_row => return None,
+                None => Err(damaged("it does not hold the number of rows that it declares".into())),
+                Some(batch) => {
+                    batch.map_err(|error| ranges.failure().unwrap_or_else(|| damaged(error.to_string())))
+                }
+            };
+            let origin =
+                Origin { file, name: name.clone(), unit: Position::Row, numbers: RowNumbers::From(next_row) };
+            next_row += batch.as_ref().map_or(0, |batch| batch.num_rows() as u64);
+            Some(batch.map(|batch| Morsel::new(batch, origin)).map_err(|error| error.in_file(&name)))
+        }))
+    }
+}
+
+/// About what a column chunk takes as Arrow arrays.
+fn decoded_bytes(chunk: &ColumnChunkMetaData) -> usize {
+    let values = chunk.num_values().clamp(0, i32::MAX.into()) as usize;
+    let text = || match chunk.unencoded_byte_array_data_bytes() {
+        Some(bytes) => bytes.max(0) as usize,
+        None => (chunk.uncompressed_size().max(0) as usize)
+            .max(values * chunk.dictionary_page_offset().map_or(0, |_| GUESSED_STRING_BYTES)),
+    };
+    match chunk.column_type() {
+        Type::BOOLEAN => values,
+        Type::INT32 | Type::FLOAT => values * 4,
+        Type::INT64 | Type::INT96 | Type::DOUBLE => values * 8,
+        Type::FIXED_LEN_BYTE_ARRAY => values * chunk.column_descr().type_length().max(16) as usize,
+        Type::BYTE_ARRAY => values * 4 + text(),
+    }
+}

@@ -1,0 +1,147 @@
+//! The bytes of one row group, as the parquet crate wants to read them.
+
+use std::io::{self, Read};
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use marquet_flow::{Context, Error, Result};
+use marquet_store::{Fetch, Input};
+use parking_lot::Mutex;
+use parquet::errors::ParquetError;
+use parquet::file::reader::{ChunkReader, Length};
+
+/// Fetching a gap this small costs less than another request.
+const REMOTE_GAP: u64 = 16 << 10;
+/// Ranges stop merging at this size, so that a large read uses several connections.
+const LARGEST_MERGED: u64 = 8 << 20;
+
+/// Joins ranges that lie close together.
+pub fn merged(mut ranges: Vec<Range<u64>>, is_remote: bool) -> Vec<Range<u64>> {
+    let gap = if is_remote { REMOTE_GAP } else { 0 };
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, last| {
+        let joins =
+            next.start < last.end || next.start <= last.end + gap && next.end - last.start <= LARGEST_MERGED;
+        if joins {
+            last.end = last.end.max(next.end);
+        }
+        joins
+    });
+    ranges
+}
+
+/// Sorted ranges of a file, each read from front to back through a window.
+#[derive(Clone)]
+pub struct Ranges(Arc<Shared>);
+
+struct Shared {
+    input: Input,
+    context: Context,
+    window_bytes: u64,
+    parts: Vec<(Range<u64>, Mutex<Window>)>,
+    failure: Mutex<Option<Error>>,
+}
+
+/// `bytes` start at `start`; `next` brings those that follow them.
+struct Window {
+    start: u64,
+    bytes: Bytes,
+    next: Option<Fetch>,
+}
+
+impl Ranges {
+    /// Starts to fetch the first `window_bytes` of each range.
+    pub fn new(input: &Input, mut ranges: Vec<Range<u64>>, window_bytes: u64, context: &Context) -> Self {
+        ranges.sort_by_key(|range| range.start);
+        let part = |range: Range<u64>| {
+            let next = Some(
+                input.fetch(range.start..range.end.min(range.start.saturating_add(window_bytes)), context),
+            );
+            let window = Window { start: range.start, bytes: Bytes::new(), next };
+            (range, Mutex::new(window))
+        };
+        let parts = ranges.into_iter().map(part).collect();
+        Self(Arc::new(Shared {
+            input: input.clone(),
+            context: context.clone(),
+            window_bytes,
+            parts,
+            failure: Mutex::default(),
+        }))
+    }
+
+    /// Why a read failed. The crate turns our errors into text on their way through it.
+    pub fn failure(&self) -> Option<Error> {
+        self.0.failure.lock().take()
+    }
+
+    fn remember(&self, error: Error) -> ParquetError {
+        ParquetError::General(self.0.failure.lock().insert(error).to_string())
+    }
+
+    /// At least `length` bytes from `start`.
+    fn at_least(&self, start: u64, length: usize) -> Result<Bytes> {
+        let Shared { input, context, window_bytes, parts, .. } = &*self.0;
+        let end = start.saturating_add(length as u64);
+        let part = parts[..parts.partition_point(|(range, _)| range.start <= start)]
+            .last()
+            .filter(|(range, _)| end <= range.end);
+        let (range, window) =
+            part.ok_or_else(|| Error::data("the file is damaged: a page lies outside its column"))?;
+        let window = &mut *window.lock();
+        if start < window.start {
+            *window = Window { start, bytes: Bytes::new(), next: None };
+        }
+        while window.start + (window.bytes.len() as u64) < end {
+            let held_end = window.start + window.bytes.len() as u64;
+            let fetch_from = |from: u64| {
+                input.fetch(from..range.end.min(from.saturating_add(*window_bytes)).max(end), context)
+            };
+            let more = window.next.take().unwrap_or_else(|| fetch_from(held_end)).wait()?;
+            let fetched_end = held_end + more.len() as u64;
+            let kept = window.bytes.slice((start.min(held_end) - window.start) as usize..);
+            window.start = start.min(held_end);
+            window.bytes = if kept.is_empty() { more } else { [kept, more].concat().into() };
+            window.next = (fetched_end < range.end).then(|| fetch_from(fetched_end));
+        }
+        Ok(window.bytes.slice((start - window.start) as usize..))
+    }
+}
+
+impl Length for Ranges {
+    fn len(&self) -> u64 {
+        self.0.input.file().size.unwrap_or_default()
+    }
+}
+
+impl ChunkReader for Ranges {
+    type T = Cursor;
+
+    fn get_read(&self, start: u64) -> Result<Cursor, ParquetError> {
+        Ok(Cursor { ranges: self.clone(), at: start, ready: Bytes::new() })
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        self.at_least(start, length).map(|bytes| bytes.slice(..length)).map_err(|error| self.remember(error))
+    }
+}
+
+/// Reads a page header. `ready` starts at `at`.
+pub struct Cursor {
+    ranges: Ranges,
+    at: u64,
+    ready: Bytes,
+}
+
+impl Read for Cursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.ready.is_empty() && !buffer.is_empty() {
+            self.ready = self.ranges.at_least(self.at, 1).map_err(|error| self.ranges.remember(error))?;
+        }
+        let length = buffer.len().min(self.ready.len());
+        bytes::Buf::copy_to_slice(&mut self.ready, &mut buffer[..length]);
+        self.at += length as u64;
+        Ok(length)
+    }
+}

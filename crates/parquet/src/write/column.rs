@@ -1,0 +1,196 @@
+//! One top-level column of one row group, from slices of rows to bytes in the file.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Float32Array};
+use arrow_buffer::NullBuffer;
+use arrow_schema::{DataType, FieldRef, Schema};
+use arrow_select::concat::concat;
+use marquet_flow::{Error, Result};
+use marquet_table::Boxes;
+use parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
+};
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter, TrackedWrite};
+use parquet::schema::types::SchemaDescPtr;
+
+use super::compress::Compressor;
+use super::encode::{Chunk, LeafEncoder, PAGE_BYTES, PAGE_ROWS};
+use super::footer::WrittenChunk;
+use super::layout::{Column, Role};
+use crate::from_parquet;
+
+/// A stretch of a column's rows.
+pub enum Rows {
+    Arrays(Vec<ArrayRef>),
+    Boxes(Vec<Boxes>),
+}
+
+pub enum ColumnEncoder {
+    /// One leaf, or the four of a covering.
+    Ours(Vec<LeafEncoder>),
+    General {
+        writers: Vec<ArrowColumnWriter>,
+        field: FieldRef,
+        schema: SchemaDescPtr,
+    },
+}
+
+pub enum EncodedColumn {
+    Ours(Vec<Chunk>),
+    General { chunks: Vec<ArrowColumnChunk>, schema: SchemaDescPtr },
+}
+
+impl ColumnEncoder {
+    pub fn new(column: &Column, rows: usize, compressor: &Compressor) -> Result<Self> {
+        let (data_type, is_opaque) = match column.role {
+            Role::Covering { .. } => (&DataType::Float32, false),
+            Role::Values { is_geometry, .. } => (column.field.data_type(), is_geometry),
+        };
+        let leaves = column
+            .schema
+            .columns()
+            .iter()
+            .map(|leaf| LeafEncoder::new(data_type, leaf, rows, is_opaque, compressor.clone()));
+        if let Some(leaves) = leaves.collect() {
+            return Ok(Self::Ours(leaves));
+        }
+        let properties = WriterProperties::builder()
+            .set_compression(compressor.compression()?)
+            .set_data_page_row_count_limit(PAGE_ROWS)
+            .set_data_page_size_limit(PAGE_BYTES)
+            .set_dictionary_page_size_limit(PAGE_BYTES / 4)
+            .set_write_batch_size(PAGE_ROWS / 4);
+        // The crate makes column writers only for a file, so it is given one that goes nowhere.
+        let writers = SerializedFileWriter::new(
+            io::sink(),
+            column.schema.root_schema_ptr(),
+            Arc::new(properties.build()),
+        )
+        .and_then(|file| {
+            ArrowRowGroupWriterFactory::try_new(&file, Arc::new(Schema::new(vec![column.field.clone()])))
+        })
+        .and_then(|factory| factory.create_column_writers(0));
+        Ok(Self::General {
+            writers: writers.map_err(from_parquet)?,
+            field: column.field.clone(),
+            schema: column.schema.clone(),
+        })
+    }
+
+    pub fn write(&mut self, rows: Rows) -> Result<()> {
+        match (self, rows) {
+            (Self::Ours(leaves), Rows::Arrays(slices)) => leaves[0].write(slices),
+            (Self::Ours(leaves), Rows::Boxes(boxes)) => leaves
+                .iter_mut()
+                .zip(covering(&boxes))
+                .try_for_each(|(leaf, corner)| leaf.write(vec![corner])),
+            (Self::General { writers, field, .. }, Rows::Arrays(slices)) => {
+                // Joined, so that pages do not depend on where the slices end.
+                let array = concat(&slices.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+                drop(slices);
+                let leaves = compute_leaves(field, &array).map_err(from_parquet)?;
+                writers
+                    .iter_mut()
+                    .zip(&leaves)
+                    .try_for_each(|(writer, leaf)| writer.write(leaf))
+                    .map_err(from_parquet)
+            }
+            (Self::General { .. }, Rows::Boxes(_)) => Err(Error::internal("a covering has no encoder")),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Ours(leaves) => leaves.iter().map(LeafEncoder::bytes).sum(),
+            Self::General { writers, .. } => writers.iter().map(ArrowColumnWriter::memory_size).sum(),
+        }
+    }
+
+    pub fn finish(self) -> Result<EncodedColumn> {
+        Ok(match self {
+            Self::Ours(leaves) => {
+                EncodedColumn::Ours(leaves.into_iter().map(LeafEncoder::finish).collect::<Result<_>>()?)
+            }
+            Self::General { writers, schema, .. } => {
+                let chunks = writers.into_iter().map(|writer| writer.close().and_then(without_nan_bounds));
+                EncodedColumn::General {
+                    chunks: chunks.collect::<Result<_, _>>().map_err(from_parquet)?,
+                    schema,
+                }
+            }
+        })
+    }
+}
+
+/// The crate may give NaN as a bound, which the column order that our footer declares does not allow.
+fn without_nan_bounds(mut chunk: ArrowColumnChunk) -> parquet::errors::Result<ArrowColumnChunk> {
+    let close = chunk.close_mut();
+    if close
+        .metadata
+        .statistics()
+        .and_then(|statistics| statistics.nan_count_opt())
+        .is_some_and(|nans| nans > 0)
+    {
+        close.metadata = close.metadata.clone().into_builder().clear_statistics().build()?;
+        close.column_index = None;
+    }
+    Ok(chunk)
+}
+
+/// A row has a box exactly when it has a geometry. An empty geometry's box is NaN, which statistics leave out.
+fn covering(boxes: &[Boxes]) -> [ArrayRef; 4] {
+    let rows = boxes.iter().map(|boxes| boxes.iter().len()).sum();
+    let (mut corners, mut valid) = ([(); 4].map(|()| Vec::with_capacity(rows)), Vec::with_capacity(rows));
+    for boxes in boxes {
+        for (row, bbox) in boxes.iter().enumerate() {
+            let bounds = if bbox.is_empty() { [f32::NAN; 4] } else { bbox.rounded_outward() };
+            corners.iter_mut().zip(bounds).for_each(|(corner, bound)| corner.push(bound));
+            valid.push(!bbox.is_empty() || boxes.kind(row).is_some());
+        }
+    }
+    let nulls = valid.contains(&false).then(|| NullBuffer::from(valid));
+    corners.map(|corner| Arc::new(Float32Array::new(corner.into(), nulls.clone())) as ArrayRef)
+}
+
+impl EncodedColumn {
+    pub fn write<W: Write + Send>(
+        self,
+        file: &mut TrackedWrite<W>,
+        written: &mut Vec<WrittenChunk>,
+    ) -> Result<()> {
+        let (chunks, schema) = match self {
+            Self::Ours(chunks) => {
+                return chunks
+                    .into_iter()
+                    .try_for_each(|chunk| chunk.write(file).map(|chunk| written.push(chunk)));
+            }
+            Self::General { chunks, schema } => (chunks, schema),
+        };
+        // The crate writes chunks only as part of a row group, so this column is given one of its own.
+        let on_close = Box::new(
+            |_,
+             group: parquet::file::metadata::RowGroupMetaData,
+             _,
+             column_indexes: Vec<_>,
+             offset_indexes: Vec<_>| {
+                let parts =
+                    group.into_builder().take_columns().into_iter().zip(column_indexes).zip(offset_indexes);
+                written.extend(parts.map(|((metadata, column_index), offset_index)| WrittenChunk {
+                    metadata,
+                    column_index,
+                    offset_index,
+                }));
+                Ok(())
+            },
+        );
+        let mut group = SerializedRowGroupWriter::new(schema, Arc::default(), file, 0, Some(on_close));
+        chunks
+            .into_iter()
+            .try_for_each(|chunk| chunk.append_to_row_group(&mut group))
+            .map_err(from_parquet)?;
+        group.close().map(drop).map_err(from_parquet)
+    }
+}

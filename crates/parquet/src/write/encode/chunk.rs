@@ -1,0 +1,172 @@
+//! The compressed pages of one column chunk, and the statistics and indexes that describe them.
+
+use std::io::Write;
+
+use marquet_flow::Result;
+use parquet::basic::{Encoding, PageType, Type};
+use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::data_type::ByteArray;
+use parquet::file::metadata::{
+    ColumnChunkMetaData, ColumnIndexBuilder, OffsetIndexBuilder, PageEncodingStats,
+};
+use parquet::file::page_index::column_index::ColumnIndexMetaData;
+use parquet::file::statistics::{Statistics, ValueStatistics};
+use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
+use parquet::schema::types::ColumnDescPtr;
+
+use super::{Bounds, Encoded};
+use crate::from_parquet;
+use crate::write::compress::Compressor;
+use crate::write::footer::WrittenChunk;
+
+pub struct Chunk {
+    column: ColumnDescPtr,
+    compressor: Compressor,
+    /// The dictionary, if there is one, comes first.
+    pages: Vec<CompressedPage>,
+    /// One for each data page.
+    facts: Vec<PageFacts>,
+}
+
+struct PageFacts {
+    rows: usize,
+    nulls: usize,
+    encoded: Encoded,
+}
+
+impl Chunk {
+    pub(super) fn new(column: ColumnDescPtr, compressor: Compressor) -> Self {
+        Self { column, compressor, pages: Vec::new(), facts: Vec::new() }
+    }
+
+    pub(super) fn is_nullable(&self) -> bool {
+        self.column.max_def_level() > 0
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.pages.iter().map(CompressedPage::compressed_size).sum()
+    }
+
+    pub(super) fn add_page(
+        &mut self,
+        bytes: &[u8],
+        rows: usize,
+        nulls: usize,
+        encoded: Encoded,
+    ) -> Result<()> {
+        let page = Page::DataPage {
+            buf: self.compressor.compress(bytes)?.into(),
+            num_values: rows as u32,
+            encoding: encoded.encoding,
+            def_level_encoding: Encoding::RLE,
+            rep_level_encoding: Encoding::RLE,
+            statistics: None,
+        };
+        self.pages.push(CompressedPage::new(page, bytes.len()));
+        self.facts.push(PageFacts { rows, nulls, encoded });
+        Ok(())
+    }
+
+    pub(super) fn add_dictionary(&mut self, bytes: &[u8], entries: usize) -> Result<()> {
+        let buf = self.compressor.compress(bytes)?.into();
+        let page = Page::DictionaryPage {
+            buf,
+            num_values: entries as u32,
+            encoding: Encoding::PLAIN,
+            is_sorted: false,
+        };
+        self.pages.insert(0, CompressedPage::new(page, bytes.len()));
+        Ok(())
+    }
+
+    /// Writes the pages straight from their buffers.
+    pub fn write<W: Write + Send>(mut self, file: &mut TrackedWrite<W>) -> Result<WrittenChunk> {
+        let (start, encodings) = (file.bytes_written() as i64, self.page_encodings());
+        let (mut writer, mut specs) = (SerializedPageWriter::new(file), Vec::new());
+        for page in std::mem::take(&mut self.pages) {
+            specs.push(writer.write_page(page).map_err(from_parquet)?);
+        }
+        let data_pages = &specs[specs.len() - self.facts.len()..];
+        let mut offsets = OffsetIndexBuilder::new();
+        for (spec, facts) in data_pages.iter().zip(&self.facts) {
+            offsets.append_row_count(facts.rows as i64);
+            offsets.append_offset_and_size(spec.offset as i64, spec.compressed_size as i32);
+        }
+        let metadata = ColumnChunkMetaData::builder(self.column.clone())
+            .set_compression(self.compressor.compression()?)
+            .set_encodings(encodings.iter().map(|pages| pages.encoding).chain([Encoding::RLE]).collect())
+            .set_page_encoding_stats(encodings)
+            .set_num_values(self.facts.iter().map(|facts| facts.rows as i64).sum())
+            .set_total_compressed_size(specs.iter().map(|spec| spec.compressed_size as i64).sum())
+            .set_total_uncompressed_size(specs.iter().map(|spec| spec.uncompressed_size as i64).sum())
+            .set_dictionary_page_offset((specs.len() > data_pages.len()).then_some(start))
+            .set_data_page_offset(data_pages.first().map_or(start, |spec| spec.offset as i64))
+            .set_unencoded_byte_array_data_bytes(
+                self.facts.iter().map(|facts| facts.encoded.text_bytes.map(|bytes| bytes as i64)).sum(),
+            )
+            .set_statistics(self.statistics());
+        Ok(WrittenChunk {
+            metadata: metadata.build().map_err(from_parquet)?,
+            column_index: self.column_index()?,
+            offset_index: Some(offsets.build()),
+        })
+    }
+
+    fn page_encodings(&self) -> Vec<PageEncodingStats> {
+        let mut counts: Vec<PageEncodingStats> = Vec::new();
+        for (page_type, encoding) in
+            self.pages.iter().map(|page| -> (PageType, _) { (page.page_type(), page.encoding()) })
+        {
+            match counts.iter_mut().find(|known| known.page_type == page_type && known.encoding == encoding) {
+                Some(known) => known.count += 1,
+                None => counts.push(PageEncodingStats { page_type, encoding, count: 1 }),
+            }
+        }
+        counts
+    }
+
+    /// There is none if a page has values and no bounds.
+    fn column_index(&self) -> Result<Option<ColumnIndexMetaData>> {
+        let mut index = ColumnIndexBuilder::new(self.column.physical_type());
+        for PageFacts { rows, nulls, encoded } in &self.facts {
+            let (min, max) = match &encoded.bounds {
+                Some(Bounds { min, max, .. }) => (min.clone(), max.clone()),
+                None if nulls == rows => Default::default(),
+                None => return Ok(None),
+            };
+            index.append(nulls == rows, min, max, *nulls as i64, encoded.nans.map(|nans| nans as i64));
+        }
+        index.build().map(Some).map_err(from_parquet)
+    }
+
+    fn statistics(&self) -> Statistics {
+        fn number<T: bytemuck::Pod>(bytes: &[u8]) -> T {
+            bytemuck::pod_read_unaligned(bytes)
+        }
+        match self.column.physical_type() {
+            Type::BOOLEAN => Statistics::Boolean(self.value_statistics(|bytes| bytes[0] == 1)),
+            Type::INT32 => Statistics::Int32(self.value_statistics(number)),
+            Type::INT64 => Statistics::Int64(self.value_statistics(number)),
+            Type::FLOAT => Statistics::Float(self.value_statistics(number)),
+            Type::DOUBLE => Statistics::Double(self.value_statistics(number)),
+            _ => Statistics::ByteArray(self.value_statistics(|bytes| ByteArray::from(bytes))),
+        }
+    }
+
+    fn value_statistics<T: PartialOrd>(&self, decode: impl Fn(&[u8]) -> T) -> ValueStatistics<T> {
+        let bounds = self.facts.iter().filter_map(|facts| facts.encoded.bounds.as_ref());
+        let min = bounds.clone().map(|bounds| decode(&bounds.min)).reduce(|a, b| if b < a { b } else { a });
+        let max = bounds.clone().map(|bounds| decode(&bounds.max)).reduce(|a, b| if b > a { b } else { a });
+        let is_exact = min.is_some() && bounds.clone().all(|bounds| bounds.is_exact);
+        ValueStatistics::new(
+            min,
+            max,
+            None,
+            Some(self.facts.iter().map(|facts| facts.nulls as u64).sum()),
+            false,
+        )
+        .with_min_is_exact(is_exact)
+        .with_max_is_exact(is_exact)
+        .with_nan_count(self.facts.iter().map(|facts| facts.encoded.nans).sum())
+    }
+}

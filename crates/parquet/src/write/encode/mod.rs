@@ -1,0 +1,177 @@
+//! Our own encoders for flat columns of the common types. They take Arrow's buffers as they are, where the
+//! parquet crate's writer, which is the reference and handles every other column, works value by value.
+
+mod bits;
+mod chunk;
+mod dictionary;
+mod numbers;
+mod strings;
+
+use std::collections::VecDeque;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BooleanArray};
+use arrow_cast::cast;
+use arrow_schema::DataType;
+use arrow_select::concat::concat;
+use arrow_select::filter::filter;
+use marquet_flow::Result;
+use marquet_table::{logical_bytes, rows_within};
+use parquet::basic::{Encoding, Type};
+use parquet::schema::types::ColumnDescPtr;
+
+pub use self::chunk::Chunk;
+use self::numbers::Numbers;
+use self::strings::Strings;
+use super::compress::Compressor;
+
+/// Pages are what a reader can skip within a row group.
+pub const PAGE_ROWS: usize = 20_000;
+pub const PAGE_BYTES: usize = 1 << 20;
+
+/// The plain encoding of a page's least and greatest value. Text may be cut short, to a wider pair.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Bounds {
+    pub min: Vec<u8>,
+    pub max: Vec<u8>,
+    pub is_exact: bool,
+}
+
+/// What encoding a page's values gave, beside their bytes.
+pub struct Encoded {
+    pub encoding: Encoding,
+    pub bounds: Option<Bounds>,
+    pub nans: Option<u64>,
+    /// The total length of the values, if they are strings.
+    pub text_bytes: Option<u64>,
+}
+
+/// Encodes the values of one column chunk, page by page.
+trait Values: Send {
+    /// Appends the values of `page` that are not null to `out`.
+    fn encode(&mut self, page: &dyn Array, out: &mut Vec<u8>) -> Encoded;
+
+    /// The number of entries and their plain encoding, if any page used a dictionary.
+    fn dictionary(&self) -> Option<(usize, Vec<u8>)> {
+        None
+    }
+}
+
+/// One leaf column of one row group.
+pub struct LeafEncoder {
+    values: Box<dyn Values>,
+    /// The type that pages are cast to first, if it is not their own.
+    stored_as: Option<DataType>,
+    chunk: Chunk,
+    page: Vec<u8>,
+}
+
+impl LeafEncoder {
+    /// `None` if the column is not one of ours. `rows` is about how many the group will have. Geometry
+    /// `is_opaque`: its values are neither compared nor looked up.
+    pub fn new(
+        data_type: &DataType,
+        column: &ColumnDescPtr,
+        rows: usize,
+        is_opaque: bool,
+        compressor: Compressor,
+    ) -> Option<Self> {
+        use DataType::*;
+        let plain_type = if let Dictionary(_, values) = data_type { values } else { data_type };
+        let (values, stored_as): (Box<dyn Values>, _) = match (plain_type, column.physical_type()) {
+            (Boolean, _) => (Box::new(Booleans), Boolean),
+            (Int8 | Int16 | UInt8 | UInt16, _) => (Box::new(Numbers::<i32>::new(rows)), Int32),
+            (Int32 | Date32 | Time32(_), Type::INT32) => {
+                (Box::new(Numbers::<i32>::new(rows)), plain_type.clone())
+            }
+            (Int64 | Timestamp(..) | Time64(_) | Duration(_), Type::INT64) => {
+                (Box::new(Numbers::<i64>::new(rows)), plain_type.clone())
+            }
+            (Float32, _) => (Box::new(Numbers::<f32>::new(rows)), Float32),
+            (Float64, _) => (Box::new(Numbers::<f64>::new(rows)), Float64),
+            (Utf8 | LargeUtf8 | Utf8View, _) => (Box::new(Strings::new(rows, is_opaque)), Utf8),
+            (Binary | LargeBinary | BinaryView, _) => (Box::new(Strings::new(rows, is_opaque)), Binary),
+            _ => return None,
+        };
+        let stored_as = Some(stored_as).filter(|stored_as| stored_as != data_type);
+        Some(Self { values, stored_as, chunk: Chunk::new(column.clone(), compressor), page: Vec::new() })
+    }
+
+    /// Encodes consecutive slices. Pages are cut by the rows alone, wherever the slices end.
+    pub fn write(&mut self, slices: Vec<ArrayRef>) -> Result<()> {
+        let stored = |slice: ArrayRef| {
+            self.stored_as.as_ref().map_or(Ok(slice.clone()), |stored_as| cast(&slice, stored_as))
+        };
+        let mut slices = slices.into_iter().map(stored).collect::<Result<VecDeque<_>, _>>()?;
+        while let Some(page) = take_page(&mut slices)? {
+            self.page.clear();
+            if self.chunk.is_nullable() {
+                bits::definition_levels(page.nulls(), page.len(), &mut self.page);
+            }
+            let encoded = self.values.encode(&page, &mut self.page);
+            self.chunk.add_page(&self.page, page.len(), page.null_count(), encoded)?;
+        }
+        self.page = Vec::new();
+        Ok(())
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.chunk.bytes()
+    }
+
+    pub fn finish(mut self) -> Result<Chunk> {
+        if let Some((entries, page)) = self.values.dictionary() {
+            self.chunk.add_dictionary(&page, entries)?;
+        }
+        Ok(self.chunk)
+    }
+}
+
+fn take_page(slices: &mut VecDeque<ArrayRef>) -> Result<Option<ArrayRef>> {
+    let (mut parts, mut rows, mut bytes) = (Vec::new(), 0, 0);
+    while let Some(slice) = slices.pop_front() {
+        let size = |rows| logical_bytes(&slice, 0..rows);
+        let fitting = rows_within(slice.len().min(PAGE_ROWS - rows), PAGE_BYTES.saturating_sub(bytes), size);
+        let taken = fitting.max(usize::from(rows == 0)).min(slice.len());
+        (rows, bytes) = (rows + taken, bytes + size(taken));
+        parts.push(slice.slice(0, taken));
+        if taken < slice.len() {
+            slices.push_front(slice.slice(taken, slice.len() - taken));
+            break;
+        }
+    }
+    Ok((rows > 0).then(|| concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())).transpose()?)
+}
+
+/// `page` without its nulls.
+fn present(page: &dyn Array) -> ArrayRef {
+    let Some(nulls) = page.nulls().filter(|nulls| nulls.null_count() > 0) else {
+        return page.slice(0, page.len());
+    };
+    let without_nulls = page.to_data().into_builder().nulls(None);
+    // SAFETY: the buffers are those of a valid array of a flat type, and the slots that were null are not kept.
+    let unmasked = arrow_array::make_array(unsafe { without_nulls.build_unchecked() });
+    filter(&unmasked, &BooleanArray::new(nulls.inner().clone(), None))
+        .expect("the mask is as long as the page")
+}
+
+struct Booleans;
+
+impl Values for Booleans {
+    fn encode(&mut self, page: &dyn Array, out: &mut Vec<u8>) -> Encoded {
+        let values = present(page).as_boolean().values().clone();
+        bits::append_bits(&values, out);
+        let trues = values.count_set_bits();
+        let bounds = Bounds {
+            min: vec![u8::from(trues == values.len())],
+            max: vec![u8::from(trues > 0)],
+            is_exact: true,
+        };
+        Encoded {
+            encoding: Encoding::PLAIN,
+            bounds: (!values.is_empty()).then_some(bounds),
+            nans: None,
+            text_bytes: None,
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! The Parquet writer.
+//!
+//! Rows are collected into a *stripe*, and each column of a stripe is a task on the pool. A row group is
+//! normally one stripe. One that `--row-group-size` makes larger is several, and only its compressed pages
+//! are held. Stripes end where the rows say, never where a morsel does, so the file does not depend on
+//! chunk size, threads or timing.
+
+mod column;
+mod compress;
+mod encode;
+mod footer;
+mod layout;
+mod options;
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::sync::Arc;
+
+use marquet_flow::{Context, Pending, Reservation, Result, Weigh};
+use marquet_store::{Output, StagedFile};
+use marquet_table::{Morsel, Sink, conform_batch, logical_bytes, rows_within};
+use parquet::file::writer::TrackedWrite;
+
+use self::column::{ColumnEncoder, EncodedColumn, Rows};
+use self::compress::Compressor;
+use self::footer::WrittenGroup;
+use self::layout::{Layout, Role};
+pub use self::options::{Codec, ParquetOptions};
+use crate::from_parquet;
+use crate::geo_key::Observed;
+
+const DEFAULT_GROUP_ROWS: usize = 100_000;
+/// A stripe holds this much for each leaf column, within the two limits that follow.
+const STRIPE_BYTES_PER_LEAF: usize = 64 << 10;
+const STRIPE_BYTES: (usize, usize) = (32 << 20, 64 << 20);
+/// What the footer holds of a column chunk and its pages, with the copy made while it is written.
+const FOOTER_BYTES_PER_CHUNK: usize = 1200;
+/// A row's box and type.
+const BOX_BYTES: usize = 34;
+
+pub struct ParquetSink {
+    file: TrackedWrite<Output>,
+    layout: Arc<Layout>,
+    options: ParquetOptions,
+    context: Context,
+    stripe_bytes: usize,
+    stripe: Stripe,
+    group: OpenGroup,
+    encoding: VecDeque<ClosedGroup>,
+    written: Vec<WrittenGroup>,
+    footer_memory: Reservation,
+}
+
+struct Stripe {
+    morsels: Vec<Morsel>,
+    rows: usize,
+    bytes: usize,
+    memory: Reservation,
+}
+
+/// The row group that is receiving rows.
+struct OpenGroup {
+    rows: usize,
+    observed: Vec<Observed>,
+    /// For each column, if earlier stripes belong to this group.
+    encoders: Vec<Pending<(ColumnEncoder, Reservation)>>,
+}
+
+struct ClosedGroup {
+    rows: usize,
+    observed: Vec<Observed>,
+    columns: Vec<Pending<(EncodedColumn, Reservation)>>,
+}
+
+impl ParquetSink {
+    pub fn new(
+        output: Output,
+        schema: &arrow_schema::Schema,
+        options: &ParquetOptions,
+        context: &Context,
+    ) -> Result<Self> {
+        let layout = Layout::new(schema, options.geoparquet_version)?;
+        let mut file = TrackedWrite::new(output);
+        file.write_all(b"PAR1")?;
+        let share = &context.memory.sink;
+        // One stripe fills while another is encoded, which takes twice its size.
+        let stripe_bytes = (layout.leaves() * STRIPE_BYTES_PER_LEAF)
+            .clamp(STRIPE_BYTES.0, STRIPE_BYTES.1)
+            .min(share.capacity() / 3);
+        Ok(Self {
+            file,
+            options: options.clone(),
+            context: context.clone(),
+            stripe_bytes,
+            stripe: Stripe::new(context),
+            group: OpenGroup::new(&layout),
+            layout: Arc::new(layout),
+            encoding: VecDeque::new(),
+            written: Vec::new(),
+            footer_memory: share.charge(0),
+        })
+    }
+
+    /// Adds as many of the morsel's rows as fit in the stripe, and returns their number.
+    fn fill_stripe(&mut self, morsel: &Morsel, held_per_row: f64) -> Result<usize> {
+        let size = |rows| {
+            let values: usize =
+                morsel.batch.columns().iter().map(|column| logical_bytes(column, 0..rows)).sum();
+            values + rows * morsel.boxes.len() * BOX_BYTES
+        };
+        let room = self.options.row_group_size.unwrap_or(DEFAULT_GROUP_ROWS) - self.group.rows;
+        let fitting =
+            rows_within(morsel.rows().min(room), self.stripe_bytes.saturating_sub(self.stripe.bytes), size);
+        let rows = fitting.max(usize::from(self.stripe.rows == 0));
+        let taken = morsel.slice(0, rows);
+        for ((name, geometry), observed) in self.layout.geometries.iter().zip(&mut self.group.observed) {
+            observed.add_rows(taken.boxes_of(name)?);
+            footer::version_for(geometry, observed, self.options.geoparquet_version)
+                .map_err(|error| error.in_column(name))?;
+        }
+        self.stripe.morsels.push(taken);
+        self.stripe.memory.resize(self.stripe.memory.bytes() + (held_per_row * rows as f64) as usize);
+        (self.stripe.rows, self.stripe.bytes, self.group.rows) =
+            (self.stripe.rows + rows, self.stripe.bytes + size(rows), self.group.rows + rows);
+        Ok(rows)
+    }
+
+    /// Starts a task for each column of the stripe; `then` gets the encoder when it has taken the rows.
+    fn encode_stripe<T: Send + 'static>(
+        &mut self,
+        expected_rows: usize,
+        then: fn(ColumnEncoder) -> Result<T>,
+    ) -> Result<Vec<Pending<(T, Reservation)>>> {
+        let stripe = std::mem::replace(&mut self.stripe, Stripe::new(&self.context));
+        let mut earlier = std::mem::take(&mut self.group.encoders).into_iter();
+        let (mut tasks, mut carried) = (Vec::new(), 0);
+        for (number, column) in self.layout.columns.iter().enumerate() {
+            let (rows, bytes) = stripe.column(&column.role)?;
+            let encoder = earlier.next().map(Pending::wait).transpose()?.map(|(encoder, _memory)| encoder);
+            let held = encoder.as_ref().map_or(0, ColumnEncoder::bytes);
+            carried += held;
+            let mut memory = self.context.memory.sink.charge(held + 2 * bytes);
+            let (layout, compressor) = (self.layout.clone(), Compressor::new(&self.options));
+            tasks.push(self.context.spawn(move || {
+                let column = &layout.columns[number];
+                let mut encoder =
+                    encoder.map_or_else(|| ColumnEncoder::new(column, expected_rows, &compressor), Ok)?;
+                encoder.write(rows).map_err(|error| error.in_column(column.field.name()))?;
+                memory.resize(encoder.bytes());
+                Ok((then(encoder)?, memory))
+            }));
+        }
+        let (share, needed) = (&self.context.memory.sink, carried + 2 * stripe.bytes);
+        if needed > share.capacity() {
+            let whole_group = needed as f64 * expected_rows as f64 / self.group.rows as f64;
+            return Err(
+                share.refusal(whole_group as usize, &format!("a row group of {expected_rows} such rows"))
+            );
+        }
+        Ok(tasks)
+    }
+
+    fn close_group(&mut self) -> Result<()> {
+        let columns = self.encode_stripe(self.group.rows, ColumnEncoder::finish)?;
+        let OpenGroup { rows, observed, .. } =
+            std::mem::replace(&mut self.group, OpenGroup::new(&self.layout));
+        self.encoding.push_back(ClosedGroup { rows, observed, columns });
+        Ok(())
+    }
+
+    /// Writes the groups that are ready, and waits for the oldest while too much is in flight.
+    fn write_due(&mut self) -> Result<()> {
+        while let Some(oldest) = self.encoding.front() {
+            let is_full =
+                self.encoding.len() > self.context.pool.workers() || self.context.memory.sink.is_overdrawn();
+            if !is_full && !oldest.columns.iter().rev().all(Pending::is_ready) {
+                break;
+            }
+            self.write_oldest()?;
+        }
+        Ok(())
+    }
+
+    fn write_oldest(&mut self) -> Result<()> {
+        let Some(ClosedGroup { rows, observed, columns }) = self.encoding.pop_front() else { return Ok(()) };
+        let mut chunks = Vec::with_capacity(self.layout.leaves());
+        for column in columns {
+            let (column, _memory) = column.wait()?;
+            column.write(&mut self.file, &mut chunks)?;
+        }
+        self.footer_memory.resize(self.footer_memory.bytes() + chunks.len() * FOOTER_BYTES_PER_CHUNK);
+        self.written.push(WrittenGroup { rows, chunks, observed });
+        let share = &self.context.memory.sink;
+        if self.footer_memory.bytes() > share.capacity() {
+            let what = format!("the footer of more than {} row groups", self.written.len());
+            return Err(share.refusal(2 * self.footer_memory.bytes(), &what));
+        }
+        Ok(())
+    }
+}
+
+impl Sink for ParquetSink {
+    fn write(&mut self, mut morsel: Morsel) -> Result<()> {
+        morsel.batch = conform_batch(&morsel.batch, &self.layout.input)?;
+        let held_per_row = morsel.bytes() as f64 / morsel.rows().max(1) as f64;
+        while morsel.rows() > 0 {
+            let taken = self.fill_stripe(&morsel, held_per_row)?;
+            morsel = morsel.slice(taken, morsel.rows() - taken);
+            match self.options.row_group_size {
+                Some(rows) if self.group.rows < rows && morsel.rows() > 0 => {
+                    self.group.encoders = self.encode_stripe(rows, Ok)?
+                }
+                rows if self.group.rows == rows.unwrap_or(DEFAULT_GROUP_ROWS) || morsel.rows() > 0 => {
+                    self.close_group()?
+                }
+                _ => {}
+            }
+            self.write_due()?;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Vec<StagedFile>> {
+        if self.group.rows > 0 {
+            self.close_group()?;
+        }
+        while !self.encoding.is_empty() {
+            self.write_oldest()?;
+        }
+        let footer = footer::encode(
+            self.file.bytes_written(),
+            &self.layout,
+            self.written,
+            self.options.geoparquet_version,
+        )?;
+        self.file.write_all(&footer)?;
+        self.file.flush()?;
+        Ok(vec![self.file.into_inner().map_err(from_parquet)?.finish()?])
+    }
+}
+
+impl OpenGroup {
+    fn new(layout: &Layout) -> Self {
+        Self { rows: 0, observed: vec![Observed::default(); layout.geometries.len()], encoders: Vec::new() }
+    }
+}
+
+impl Stripe {
+    fn new(context: &Context) -> Self {
+        Self { morsels: Vec::new(), rows: 0, bytes: 0, memory: context.memory.sink.charge(0) }
+    }
+
+    /// One column's rows, and their size.
+    fn column(&self, role: &Role) -> Result<(Rows, usize)> {
+        Ok(match role {
+            Role::Values { index, .. } => {
+                let slices: Vec<_> =
+                    self.morsels.iter().map(|morsel| morsel.batch.column(*index).clone()).collect();
+                let bytes = slices.iter().map(|slice| logical_bytes(slice, 0..slice.len())).sum();
+                (Rows::Arrays(slices), bytes)
+            }
+            Role::Covering { geometry } => {
+                let boxes = self.morsels.iter().map(|morsel| morsel.boxes_of(geometry).cloned());
+                (Rows::Boxes(boxes.collect::<Result<_>>()?), self.rows * BOX_BYTES)
+            }
+        })
+    }
+}

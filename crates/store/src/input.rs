@@ -1,0 +1,241 @@
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use marquet_flow::{Context, Error, ErrorKind, Pending, Result};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::local::{self, Pinned};
+use crate::pipe::Pipe;
+use crate::remote::{Object, ReadAhead};
+use crate::{Location, Storage, Wrapper};
+
+/// Enough to recognise any format.
+const MAGIC_BYTES: u64 = 16;
+
+/// One version of one file. It holds no credentials, unless the user put them in an HTTP URL.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileRef {
+    pub location: Location,
+    /// `None` for a pipe.
+    pub size: Option<u64>,
+    /// An ETag, or a local file's size and time.
+    pub version: Option<String>,
+}
+
+/// What a reader means to do, which decides what is fetched ahead and what a pipe keeps.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pass {
+    /// Reads only the head.
+    Peek,
+    /// Reads it all, and may need to again.
+    Repeatable,
+    /// Reads it all for the last time.
+    Last,
+}
+
+/// A file to read. It yields the bytes of one version, or an error.
+#[derive(Clone)]
+pub struct Input {
+    file: FileRef,
+    /// What messages call it.
+    name: Arc<str>,
+    backend: Backend,
+}
+
+#[derive(Clone)]
+enum Backend {
+    /// Opened for each read, so that any number of inputs stays within the limit on open files.
+    Path(std::path::PathBuf),
+    Spooled(Arc<Pinned>),
+    Pipe(Arc<Mutex<Pipe>>),
+    Remote(Object),
+}
+
+/// Bytes that were asked for. Remote ones are on their way; local ones are read when they are taken.
+pub enum Fetch {
+    Remote(Pending<Bytes>),
+    Local(Box<dyn FnOnce() -> Result<Bytes> + Send>),
+}
+
+impl Fetch {
+    pub fn wait(self) -> Result<Bytes> {
+        match self {
+            Self::Remote(pending) => pending.wait(),
+            Self::Local(read) => read(),
+        }
+    }
+}
+
+impl Storage {
+    /// Opens a file that was found earlier, perhaps by another process.
+    pub fn open(&self, file: FileRef) -> Result<Input> {
+        let backend = match (&file.location, file.size) {
+            (Location::Standard, _) => Backend::Pipe(Pipe::start(|| Ok(io::stdin()))?),
+            (Location::Local(path), Some(_)) => Backend::Path(path.clone()),
+            (Location::Local(path), None) => {
+                let path = path.clone();
+                Backend::Pipe(Pipe::start(|| File::open(path))?)
+            }
+            (remote, _) => Backend::Remote(Object::new(self, remote)?.pinned_to(file.version.clone())),
+        };
+        Ok(Input::new(file, backend))
+    }
+
+    /// Opens the one file at `location`.
+    pub(crate) fn find(&self, location: &Location) -> Result<Input> {
+        let file = |size, version| FileRef { location: location.clone(), size, version };
+        match location {
+            Location::Standard => self.open(file(None, None)),
+            Location::Local(path) => match path.metadata()? {
+                metadata if metadata.is_file() => {
+                    self.open(file(Some(metadata.len()), Some(local::version(&metadata))))
+                }
+                _ => self.open(file(None, None)),
+            },
+            remote => {
+                let (object, size) = Object::new(self, remote)?.probe(&self.context)?;
+                Ok(Input::new(file(Some(size), object.version()), Backend::Remote(object)))
+            }
+        }
+    }
+}
+
+impl Input {
+    fn new(file: FileRef, backend: Backend) -> Self {
+        let name = match &file.location {
+            Location::Standard => "standard input".into(),
+            location => location.to_string().into(),
+        };
+        Self { file, name, backend }
+    }
+
+    pub fn file(&self) -> &FileRef {
+        &self.file
+    }
+
+    pub fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    pub fn is_remote(&self) -> bool {
+        matches!(self.backend, Backend::Remote(_))
+    }
+
+    /// Starts to read `range`, which must lie inside a file that is not a pipe.
+    pub fn fetch(&self, range: Range<u64>, context: &Context) -> Fetch {
+        let inside = range.start <= range.end && self.file.size.is_some_and(|size| range.end <= size);
+        if let (Backend::Remote(object), true) = (&self.backend, inside) {
+            return object.fetch(range, context);
+        }
+        let (input, progress) = (self.clone(), context.progress.clone());
+        let read = move || match &input.backend {
+            Backend::Spooled(file) if inside => file.read_range(range),
+            Backend::Path(path) if inside => {
+                progress.bytes_read.add(range.end - range.start);
+                Pinned::new(File::open(path)?, input.file.version.clone()).read_range(range)
+            }
+            _ => Err(Error::data("the file is damaged or cut short: it points beyond its own end")),
+        };
+        let name = self.name.clone();
+        Fetch::Local(Box::new(move || read().map_err(|error| error.in_file(name))))
+    }
+
+    /// The content from its start, decompressed if its first bytes say that it is compressed.
+    pub fn read(&self, pass: Pass, context: &Context) -> Result<Box<dyn Read + Send>> {
+        let mut stored = self.read_stored(pass, context)?;
+        let magic = read_magic(&mut stored)?;
+        let wrapper = Wrapper::from_magic(&magic);
+        let stored = Box::new(io::Cursor::new(magic).chain(stored));
+        match wrapper {
+            Some(wrapper) => wrapper.decompress(stored, &context.memory),
+            None => Ok(stored),
+        }
+    }
+
+    /// The first bytes of the content.
+    pub fn magic(&self, context: &Context) -> Result<Vec<u8>> {
+        read_magic(&mut self.read(Pass::Peek, context)?)
+    }
+
+    /// The same content with random access. A pipe or a compressed file is copied to a spill file for that.
+    pub fn seekable(self, context: &Context) -> Result<Self> {
+        let name = self.file.location.name();
+        if self.file.size.is_some() && Wrapper::split_name(&name).1.is_none() {
+            return Ok(self);
+        }
+        let (mut content, mut spill) = (self.read(Pass::Last, context)?, context.spill_file()?);
+        let size = io::copy(&mut content, &mut spill).map_err(|error| match error.kind() {
+            io::ErrorKind::Other => Error::from(error),
+            _ => context.spill_error(error),
+        })?;
+        let backend = Backend::Spooled(Arc::new(Pinned::new(spill, None)));
+        Ok(Self { file: FileRef { size: Some(size), ..self.file }, backend, ..self })
+    }
+
+    fn read_stored(&self, pass: Pass, context: &Context) -> Result<Box<dyn Read + Send>> {
+        let size = self.file.size.unwrap_or_default();
+        Ok(match &self.backend {
+            Backend::Pipe(pipe) => Box::new(Blocks::new(Pipe::blocks(pipe, pass, context)?)),
+            Backend::Remote(object) => Box::new(Blocks::new(ReadAhead::new(object, size, pass, context))),
+            Backend::Spooled(_) => return Err(Error::internal("a spooled file is read by ranges")),
+            Backend::Path(path) => {
+                let file = Pinned::new(File::open(path)?, self.file.version.clone());
+                Box::new(Counted { file, pass, context: context.clone() })
+            }
+        })
+    }
+}
+
+pub(crate) fn changed() -> Error {
+    Error::new(ErrorKind::Io, "the file changed while it was being read").with_hint("Run the job again")
+}
+
+fn read_magic(stream: &mut dyn Read) -> Result<Vec<u8>> {
+    let mut magic = Vec::new();
+    stream.take(MAGIC_BYTES).read_to_end(&mut magic)?;
+    Ok(magic)
+}
+
+struct Counted {
+    file: Pinned,
+    pass: Pass,
+    context: Context,
+}
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.context.cancel.check()?;
+        let length = self.file.read(buffer).map_err(Error::from)?;
+        if self.pass != Pass::Peek {
+            self.context.progress.bytes_read.add(length as u64);
+        }
+        Ok(length)
+    }
+}
+
+struct Blocks<I> {
+    blocks: I,
+    current: Bytes,
+}
+
+impl<I> Blocks<I> {
+    fn new(blocks: I) -> Self {
+        Self { blocks, current: Bytes::new() }
+    }
+}
+
+impl<I: Iterator<Item = Result<Bytes>>> Read for Blocks<I> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.current.is_empty() {
+            let Some(block) = self.blocks.next() else { return Ok(0) };
+            self.current = block?;
+        }
+        let length = buffer.len().min(self.current.len());
+        buffer[..length].copy_from_slice(&self.current.split_to(length));
+        Ok(length)
+    }
+}

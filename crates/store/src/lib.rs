@@ -1,0 +1,19 @@
+//! Files, wherever they are: locations, listing, ranged and streamed reads, decompression, and output
+//! that appears whole or not at all.
+
+mod decompress;
+mod input;
+mod list;
+mod local;
+mod location;
+mod output;
+mod pipe;
+mod remote;
+mod storage;
+
+pub use decompress::Wrapper;
+pub use input::{Fetch, FileRef, Input, Pass};
+pub use list::{DirectoryFilter, Listing};
+pub use location::Location;
+pub use output::{Output, StagedFile};
+pub use storage::{Storage, StorageOptions};

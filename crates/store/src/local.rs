@@ -1,0 +1,147 @@
+//! The local file system. It is read and written directly, without the trip through an async runtime.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use bytes::Bytes;
+use marquet_flow::Result;
+use tempfile::TempPath;
+
+use crate::input::changed;
+use crate::output::exists;
+
+/// The disk starts on each such stretch at once, so that the final sync has little left to wait for.
+const WRITEBACK_BYTES: u64 = 4 << 20;
+
+/// Changes whenever the file's content does, as far as its clock can tell.
+pub fn version(metadata: &Metadata) -> String {
+    let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    format!("{}-{}", metadata.len(), modified.unwrap_or_default().as_nanos())
+}
+
+/// An open file that refuses to yield bytes of any version but the expected one.
+pub struct Pinned {
+    file: File,
+    version: Option<String>,
+}
+
+impl Pinned {
+    pub fn new(file: File, version: Option<String>) -> Self {
+        Self { file, version }
+    }
+
+    fn check(&self) -> Result<()> {
+        match &self.version {
+            Some(expected) if *expected != version(&self.file.metadata()?) => Err(changed()),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn read_range(&self, range: Range<u64>) -> Result<Bytes> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        let read = read_exact_at(&self.file, &mut bytes, range.start);
+        self.check()?;
+        Ok(read.map(|()| bytes.into())?)
+    }
+}
+
+impl Read for Pinned {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.file.read(buffer)?;
+        self.check()?;
+        Ok(length)
+    }
+}
+
+#[cfg(unix)]
+fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
+}
+
+#[cfg(windows)]
+fn read_exact_at(file: &File, mut buffer: &mut [u8], mut offset: u64) -> io::Result<()> {
+    while !buffer.is_empty() {
+        let length = std::os::windows::fs::FileExt::seek_read(file, buffer, offset)?;
+        if length == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        (buffer, offset) = (&mut buffer[length..], offset + length as u64);
+    }
+    Ok(())
+}
+
+/// A file under a hidden name beside its target. Dropping it removes it.
+pub struct Hidden {
+    file: File,
+    path: TempPath,
+    written: u64,
+    flushed: u64,
+}
+
+impl Hidden {
+    pub fn beside(target: &Path) -> Result<Self> {
+        // Readers that glob for data files skip this name by its leading dot or by its ending.
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(".marquet-").suffix(".tmp").rand_bytes(12);
+        let (file, path) = builder.make_in(directory_of(target), |path| File::create_new(path))?.into_parts();
+        if let Ok(replaced) = fs::metadata(target) {
+            // A private file stays private when it is replaced.
+            file.set_permissions(replaced.permissions())?;
+        }
+        Ok(Self { file, path, written: 0, flushed: 0 })
+    }
+
+    /// Syncs the file and leaves it in place, for [`publish`].
+    pub fn keep(self) -> Result<PathBuf> {
+        self.file.sync_all()?;
+        Ok(self.path.keep().map_err(|error| error.error)?)
+    }
+}
+
+impl Write for Hidden {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let length = self.file.write(bytes)?;
+        self.written += length as u64;
+        let whole_stretches = self.written - self.written % WRITEBACK_BYTES;
+        if whole_stretches > self.flushed {
+            start_writeback(&self.file, self.flushed..whole_stretches);
+            self.flushed = whole_stretches;
+        }
+        Ok(length)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn start_writeback(file: &File, range: Range<u64>) {
+    use std::os::fd::AsRawFd;
+    let (offset, length) = (range.start as _, (range.end - range.start) as _);
+    // SAFETY: the descriptor is open, and the call touches no memory. Any failure shows in the final sync.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), offset, length, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn start_writeback(_: &File, _: Range<u64>) {}
+
+/// Renames a synced hidden file to `target`. On failure the hidden file is removed.
+pub fn publish(hidden: &Path, target: &Path, overwrite: bool) -> Result<()> {
+    let hidden = TempPath::try_from_path(hidden)?;
+    let renamed = if overwrite { hidden.persist(target) } else { hidden.persist_noclobber(target) };
+    renamed.map_err(|failure| match failure.error.kind() {
+        io::ErrorKind::AlreadyExists => exists(),
+        _ => failure.error.into(),
+    })?;
+    // Not every system can sync a directory, and the file is already in place.
+    File::open(directory_of(target)).and_then(|directory| directory.sync_all()).ok();
+    Ok(())
+}
+
+pub fn directory_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}

@@ -1,0 +1,155 @@
+//! The runtime, the limit on requests, and the HTTP layer under every store.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::future::select;
+use marquet_flow::{Cancel, Context, Error, Pending, Progress, Result};
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+    ReqwestConnector,
+};
+use object_store::{BackoffConfig, ClientOptions, HeaderValue, RetryConfig};
+use parking_lot::Mutex;
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::Semaphore;
+
+const DEFAULT_MAX_REQUESTS: usize = 64;
+/// An endpoint that has never answered gets this many tries, so that a wrong address fails in seconds.
+const FIRST_CONTACT_TRIES: usize = 3;
+
+tokio::task_local! {
+    /// Set around a request that must not replace an object, where object_store has no way to ask for that.
+    pub static CREATE_ONLY: bool;
+}
+
+pub struct Network {
+    pub max_requests: usize,
+    permits: Arc<Semaphore>,
+    progress: Arc<Progress>,
+}
+
+impl Network {
+    pub fn new(context: &Context, max_requests: Option<usize>) -> Result<Self> {
+        let max_requests = max_requests.unwrap_or(DEFAULT_MAX_REQUESTS).min(Semaphore::MAX_PERMITS);
+        if max_requests == 0 {
+            return Err(Error::usage("--max-requests must be at least 1"));
+        }
+        Ok(Self {
+            max_requests,
+            permits: Arc::new(Semaphore::new(max_requests)),
+            progress: context.progress.clone(),
+        })
+    }
+
+    /// Starts `request` when a permit is free, in the order of the calls. Cancellation abandons it.
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        cancel: &Cancel,
+        request: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Pending<T> {
+        let (done, pending) = Pending::channel(cancel);
+        let (permits, cancel) = (self.permits.clone(), cancel.clone());
+        let runtime = match runtime() {
+            Ok(runtime) => runtime,
+            Err(error) => {
+                done(Err(error));
+                return pending;
+            }
+        };
+        let work = Box::pin(async move {
+            let _permit = permits.acquire().await;
+            done(request.await);
+        });
+        let cancelled = Box::pin(async move {
+            while !cancel.is_cancelled() {
+                tokio::time::sleep(4 * Cancel::POLL).await;
+            }
+        });
+        runtime.spawn(async { drop(select(work, cancelled).await) });
+        pending
+    }
+
+    pub fn connector(&self) -> Connector {
+        Connector(self.progress.clone())
+    }
+}
+
+/// The process's runtime. A forked child has none of its threads, so it starts its own.
+fn runtime() -> Result<Handle> {
+    static RUNTIME: Mutex<Option<(u32, Handle)>> = Mutex::new(None);
+    let mut slot = RUNTIME.lock();
+    if let Some((_, handle)) = slot.as_ref().filter(|(process, _)| *process == std::process::id()) {
+        return Ok(handle.clone());
+    }
+    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(4).min(4));
+    let runtime =
+        Builder::new_multi_thread().worker_threads(threads).thread_name("marquet-io").enable_all().build()?;
+    let handle = Box::leak(Box::new(runtime)).handle().clone();
+    Ok(slot.insert((std::process::id(), handle)).1.clone())
+}
+
+/// Limits silence rather than total time, since a large body on a slow link takes as long as it takes.
+pub fn client_options(endpoint: Option<&str>) -> ClientOptions {
+    let is_plain = endpoint.is_some_and(|endpoint| endpoint.starts_with("http://"));
+    ClientOptions::new()
+        .with_timeout_disabled()
+        .with_connect_timeout(Duration::from_secs(3))
+        .with_read_timeout(Duration::from_secs(60))
+        .with_allow_http(is_plain)
+}
+
+pub fn retry_config() -> RetryConfig {
+    let backoff = BackoffConfig {
+        init_backoff: Duration::from_millis(50),
+        max_backoff: Duration::from_secs(10),
+        base: 3.0,
+    };
+    RetryConfig { backoff, max_retries: 10, retry_timeout: Duration::from_secs(180) }
+}
+
+#[derive(Debug)]
+pub struct Connector(Arc<Progress>);
+
+impl HttpConnector for Connector {
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        // This fails only if the host program has installed a provider, and then that one serves.
+        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler")]
+        rustls::crypto::ring::default_provider().install_default().ok();
+        Ok(HttpClient::new(Watched {
+            client: ReqwestConnector::default().connect(options)?,
+            progress: self.0.clone(),
+            has_answered: AtomicBool::new(false),
+            failures: AtomicUsize::new(0),
+        }))
+    }
+}
+
+#[derive(Debug)]
+struct Watched {
+    client: HttpClient,
+    progress: Arc<Progress>,
+    has_answered: AtomicBool,
+    failures: AtomicUsize,
+}
+
+#[async_trait]
+impl HttpService for Watched {
+    async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        self.progress.requests.add(1);
+        if CREATE_ONLY.try_get().unwrap_or(false) && request.method() == "POST" {
+            request.headers_mut().insert("if-none-match", HeaderValue::from_static("*"));
+        }
+        let response = self.client.execute(request).await;
+        self.has_answered.fetch_or(response.is_ok(), Relaxed);
+        response.map_err(|error| {
+            let is_hopeless = error.kind() == HttpErrorKind::Connect
+                && !self.has_answered.load(Relaxed)
+                && self.failures.fetch_add(1, Relaxed) + 1 >= FIRST_CONTACT_TRIES;
+            // object_store does not retry this kind.
+            if is_hopeless { HttpError::new(HttpErrorKind::Unknown, error) } else { error }
+        })
+    }
+}

@@ -1,0 +1,176 @@
+//! Remote staging: a multipart upload that is not yet completed, or the bytes of a file smaller than a part.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use marquet_flow::{Cancel, Context, Error, Pending, Reservation, Result};
+use object_store::multipart::{MultipartStore, PartId};
+use object_store::{ObjectStoreExt, PutMode};
+use serde::{Deserialize, Serialize};
+
+use super::Object;
+use super::network::CREATE_ONLY;
+use crate::location::Cloud;
+
+/// The least that S3 accepts.
+const SMALLEST_PART: usize = 5 << 20;
+const USUAL_PART: usize = 8 << 20;
+const PARTS_IN_FLIGHT: usize = 6;
+/// S3 allows 10,000 parts. After this many, parts double every 500, which reaches its 5 TB limit on objects.
+const EQUAL_PARTS: usize = 5000;
+
+/// Dropping it aborts the upload.
+pub struct Upload {
+    object: Object,
+    context: Context,
+    id: Option<String>,
+    part: Vec<u8>,
+    reservation: Reservation,
+    sending: VecDeque<(Pending<PartId>, Reservation)>,
+    sent: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StagedUpload {
+    Whole(Bytes),
+    Parts { id: String, parts: Vec<String> },
+}
+
+fn multipart(object: &Object) -> Result<Arc<dyn MultipartStore>> {
+    object.client.connection.multipart.clone().ok_or_else(|| Error::usage("this store cannot be written to"))
+}
+
+impl Upload {
+    pub fn new(object: Object, context: &Context) -> Self {
+        let reservation = context.memory.upload.charge(0);
+        Self {
+            object,
+            context: context.clone(),
+            id: None,
+            part: Vec::new(),
+            reservation,
+            sending: VecDeque::new(),
+            sent: Vec::new(),
+        }
+    }
+
+    fn part_size(&self) -> usize {
+        let number = self.sent.len() + self.sending.len();
+        let first = (self.context.memory.upload.capacity() / 3).clamp(SMALLEST_PART, USUAL_PART);
+        first << number.checked_sub(EQUAL_PARTS).map_or(0, |beyond| beyond / 500 + 1).min(9)
+    }
+
+    pub fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
+        while !bytes.is_empty() {
+            let size = self.part_size();
+            if self.part.is_empty() {
+                self.make_room(size)?;
+                self.part.reserve_exact(size);
+            }
+            let (now, later) = bytes.split_at(bytes.len().min(size - self.part.len()));
+            self.part.extend_from_slice(now);
+            bytes = later;
+            if self.part.len() == size {
+                self.send_part()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn make_room(&mut self, size: usize) -> Result<()> {
+        let share = self.context.memory.upload.clone();
+        if size > share.capacity() {
+            return Err(share.refusal(size, "a part of this large an upload"));
+        }
+        self.reservation.resize(size);
+        while (share.is_overdrawn() || self.sending.len() >= PARTS_IN_FLIGHT) && self.await_oldest()? {}
+        Ok(())
+    }
+
+    fn await_oldest(&mut self) -> Result<bool> {
+        let Some((part, _reservation)) = self.sending.pop_front() else { return Ok(false) };
+        self.sent.push(part.wait()?.content_id);
+        Ok(true)
+    }
+
+    fn send_part(&mut self) -> Result<()> {
+        let (store, path) = (multipart(&self.object)?, self.object.path.clone());
+        if self.id.is_none() {
+            // Never abandoned, since an upload whose id is lost cannot be aborted.
+            let (store, path) = (store.clone(), path.clone());
+            self.id = Some(
+                self.object
+                    .spawn(&Cancel::default(), async move { store.create_multipart(&path).await })
+                    .wait()?,
+            );
+        }
+        let (id, number) = (self.id.clone().unwrap_or_default(), self.sent.len() + self.sending.len());
+        let part = std::mem::take(&mut self.part);
+        let request = async move { store.put_part(&path, &id, number, part.into()).await };
+        let reservation = std::mem::replace(&mut self.reservation, self.context.memory.upload.charge(0));
+        self.sending.push_back((self.object.spawn(&self.context.cancel, request), reservation));
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<StagedUpload> {
+        if self.id.is_some() && !self.part.is_empty() {
+            self.send_part()?;
+        }
+        while self.await_oldest()? {}
+        Ok(match self.id.take() {
+            Some(id) => StagedUpload::Parts { id, parts: std::mem::take(&mut self.sent) },
+            None => StagedUpload::Whole(Bytes::copy_from_slice(&self.part)),
+        })
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        if let Some(id) = self.id.take() {
+            // The error that led here is the one to report.
+            StagedUpload::Parts { id, parts: Vec::new() }.discard(self.object.clone()).ok();
+        }
+    }
+}
+
+impl StagedUpload {
+    /// Runs to its end even in a cancelled job, so that the outcome is known.
+    pub fn publish(self, object: Object, overwrite: bool) -> Result<()> {
+        let (store, path, never) =
+            (object.client.connection.store.clone(), object.path.clone(), Cancel::default());
+        let (id, parts) = match self.clone() {
+            Self::Whole(bytes) => {
+                let mode = if overwrite { PutMode::Overwrite } else { PutMode::Create };
+                return object
+                    .spawn(&never, async move { store.put_opts(&path, bytes.into(), mode.into()).await })
+                    .wait()
+                    .map(drop);
+            }
+            Self::Parts { id, parts } => {
+                (id, parts.into_iter().map(|content_id| PartId { content_id }).collect())
+            }
+        };
+        let (uploads, is_conditional) =
+            (multipart(&object)?, !overwrite && object.cloud() == Some(Cloud::S3));
+        let request = async move {
+            let taken = |source| object_store::Error::AlreadyExists { path: path.to_string(), source };
+            // Only S3 can complete on a condition; elsewhere this look is the only guard.
+            if !overwrite && store.head(&path).await.is_ok() {
+                return Err(taken("it exists".into()));
+            }
+            match CREATE_ONLY.scope(is_conditional, uploads.complete_multipart(&path, &id, parts)).await {
+                Err(object_store::Error::Precondition { source, .. }) => Err(taken(source)),
+                completed => completed.map(drop),
+            }
+        };
+        object.spawn(&never, request).wait().inspect_err(|_| drop(self.discard(object.clone())))
+    }
+
+    pub fn discard(self, object: Object) -> Result<()> {
+        let Self::Parts { id, .. } = self else { return Ok(()) };
+        let (store, path) = (multipart(&object)?, object.path.clone());
+        object.spawn(&Cancel::default(), async move { store.abort_multipart(&path, &id).await }).wait()
+    }
+}

@@ -1,0 +1,57 @@
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::sync::Arc;
+
+use marquet_flow::{Context, Result};
+use parking_lot::Mutex;
+
+use crate::location::Bucket;
+use crate::remote::{Client, Network};
+
+/// Settings for the object stores, such as `endpoint` or `region`. `Debug` shows only their names.
+#[derive(Clone, Default)]
+pub struct StorageOptions(pub BTreeMap<String, String>);
+
+impl fmt::Debug for StorageOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+/// A job's access to files under one set of options. It connects to a store on first use.
+#[derive(Clone)]
+pub struct Storage {
+    pub(crate) context: Context,
+    pub(crate) options: Arc<StorageOptions>,
+    pub(crate) network: Arc<Network>,
+    clients: Arc<Mutex<HashMap<Bucket, Arc<Client>>>>,
+}
+
+impl Storage {
+    pub fn new(context: &Context, options: &StorageOptions, max_requests: Option<usize>) -> Result<Self> {
+        Ok(Self {
+            context: context.clone(),
+            options: Arc::new(options.clone()),
+            network: Arc::new(Network::new(context, max_requests)?),
+            clients: Arc::default(),
+        })
+    }
+
+    /// Access under other options, within the same limit on requests.
+    pub fn with_options(&self, options: &StorageOptions) -> Self {
+        Self { options: Arc::new(options.clone()), clients: Arc::default(), ..self.clone() }
+    }
+
+    /// How many requests may be in flight.
+    pub fn max_requests(&self) -> usize {
+        self.network.max_requests
+    }
+
+    pub(crate) fn client(&self, bucket: &Bucket) -> Result<Arc<Client>> {
+        let mut clients = self.clients.lock();
+        if !clients.contains_key(bucket) {
+            clients.insert(bucket.clone(), Arc::new(Client::for_bucket(self, bucket)?));
+        }
+        Ok(clients[bucket].clone())
+    }
+}

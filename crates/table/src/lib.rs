@@ -1,0 +1,25 @@
+//! Tables in motion: morsels, the traits that every source and sink implements, and the stages between them.
+
+mod boxes;
+mod columns;
+mod conform;
+mod geometry;
+mod locate;
+mod morsel;
+mod region;
+mod sink;
+mod size;
+mod source;
+mod unite;
+
+pub use boxes::{Boxes, FindBoxes};
+pub use columns::{ColumnPath, Projection, find_column};
+pub use conform::{Conform, conform_batch, map_types};
+pub use geometry::{Details, Geometry, geometry_columns, primary_geometry};
+pub use locate::{Locate, NULL_WORDS};
+pub use morsel::{BadRow, Morsel, Origin, RowNumbers, Stage, excerpt};
+pub use region::{Region, SelectRegion};
+pub use sink::{InOrder, Sink};
+pub use size::{logical_bytes, rows_within};
+pub use source::{Hints, Plan, Source, Split, tasks_of};
+pub use unite::unite_schemas;

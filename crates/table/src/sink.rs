@@ -1,0 +1,49 @@
+use std::collections::VecDeque;
+
+use marquet_flow::{Context, Pending, Reservation, Result, Weigh};
+use marquet_store::StagedFile;
+
+use crate::Morsel;
+
+/// Takes morsels in order and stages them. Dropping a sink leaves nothing behind.
+pub trait Sink: Send {
+    /// What it keeps of the morsel, it charges to the sink's share of memory.
+    fn write(&mut self, morsel: Morsel) -> Result<()>;
+
+    fn finish(self: Box<Self>) -> Result<Vec<StagedFile>>;
+}
+
+/// Formats morsels on the pool, for a sink that writes the results in order.
+pub struct InOrder<T> {
+    context: Context,
+    running: VecDeque<(Pending<T>, Reservation)>,
+}
+
+impl<T: Send + 'static> InOrder<T> {
+    pub fn new(context: &Context) -> Self {
+        Self { context: context.clone(), running: VecDeque::new() }
+    }
+
+    /// Starts `format`, whose result may be `growth` times the morsel's size.
+    pub fn start(
+        &mut self,
+        morsel: Morsel,
+        growth: usize,
+        format: impl FnOnce(Morsel) -> Result<T> + Send + 'static,
+    ) {
+        let reservation = self.context.memory.sink.charge(morsel.bytes() * (1 + growth));
+        self.running.push_back((self.context.spawn(move || format(morsel)), reservation));
+    }
+
+    /// The oldest result, if it is ready or too much is running. Call it until it gives none.
+    pub fn next_due(&mut self) -> Result<Option<T>> {
+        let is_ready = self.running.front().is_some_and(|(oldest, _)| oldest.is_ready());
+        let is_full =
+            self.running.len() > 2 * self.context.pool.workers() || self.context.memory.sink.is_overdrawn();
+        if is_ready || is_full { self.next_remaining() } else { Ok(None) }
+    }
+
+    pub fn next_remaining(&mut self) -> Result<Option<T>> {
+        self.running.pop_front().map(|(oldest, _reservation)| oldest.wait()).transpose()
+    }
+}

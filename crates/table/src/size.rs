@@ -1,0 +1,78 @@
+use std::collections::HashSet;
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, OffsetSizeTrait, RecordBatch};
+use arrow_buffer::ArrowNativeType;
+use arrow_schema::DataType;
+
+/// An array's own structs, beside its buffers.
+const ARRAY_BYTES: usize = 250;
+
+/// The size of the values in `rows`. It adds up row by row, so it does not depend on how rows are batched.
+pub fn logical_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
+    fn span<O: OffsetSizeTrait>(offsets: &[O], rows: &Range<usize>) -> Range<usize> {
+        offsets[rows.start].as_usize()..offsets[rows.end].as_usize()
+    }
+    let view_bytes =
+        |views: &[u128]| views[rows.clone()].iter().map(|view| *view as u32 as usize).sum::<usize>();
+    let variable = match array.data_type() {
+        DataType::Utf8 => span(array.as_string::<i32>().value_offsets(), &rows).len(),
+        DataType::LargeUtf8 => span(array.as_string::<i64>().value_offsets(), &rows).len(),
+        DataType::Binary => span(array.as_binary::<i32>().value_offsets(), &rows).len(),
+        DataType::LargeBinary => span(array.as_binary::<i64>().value_offsets(), &rows).len(),
+        DataType::Utf8View => view_bytes(array.as_string_view().views()),
+        DataType::BinaryView => view_bytes(array.as_binary_view().views()),
+        DataType::FixedSizeBinary(width) => width.as_usize() * rows.len(),
+        DataType::List(_) => {
+            let list = array.as_list::<i32>();
+            logical_bytes(list.values(), span(list.value_offsets(), &rows))
+        }
+        DataType::LargeList(_) => {
+            let list = array.as_list::<i64>();
+            logical_bytes(list.values(), span(list.value_offsets(), &rows))
+        }
+        DataType::Map(..) => {
+            logical_bytes(array.as_map().entries(), span(array.as_map().value_offsets(), &rows))
+        }
+        DataType::FixedSizeList(_, length) => {
+            let length = length.as_usize();
+            logical_bytes(array.as_fixed_size_list().values(), rows.start * length..rows.end * length)
+        }
+        DataType::Struct(_) => {
+            return array.as_struct().columns().iter().map(|child| logical_bytes(child, rows.clone())).sum();
+        }
+        DataType::Boolean | DataType::Null => return rows.len(),
+        other => return other.primitive_width().unwrap_or(8) * rows.len(),
+    };
+    variable + 4 * rows.len()
+}
+
+/// The most rows, up to `most`, whose `size` is within `bytes`. `size` gives that of the first so many rows.
+pub fn rows_within(most: usize, bytes: usize, size: impl Fn(usize) -> usize) -> usize {
+    if size(most) <= bytes {
+        return most;
+    }
+    let (mut fits, mut exceeds) = (0, most);
+    while exceeds - fits > 1 {
+        let middle = fits.midpoint(exceeds);
+        *if size(middle) <= bytes { &mut fits } else { &mut exceeds } = middle;
+    }
+    fits
+}
+
+/// The memory that a batch keeps alive. An allocation that several arrays share counts once, and a
+/// slice of a much larger batch counts for little more than its own part.
+pub fn held_bytes(batch: &RecordBatch) -> usize {
+    let mut pending: Vec<_> = batch.columns().iter().map(|column| column.to_data()).collect();
+    let (mut seen, mut arrays, mut bytes) = (HashSet::new(), 0, 0);
+    while let Some(data) = pending.pop() {
+        let buffers = data.buffers().iter().chain(data.nulls().map(|nulls| nulls.buffer()));
+        let unseen = buffers.filter(|buffer| seen.insert(buffer.data_ptr()));
+        arrays += 1;
+        bytes += unseen.map(|buffer| buffer.capacity().max(buffer.len())).sum::<usize>();
+        pending.extend_from_slice(data.child_data());
+    }
+    let own: usize = batch.columns().iter().map(|column| logical_bytes(column, 0..column.len())).sum();
+    arrays * ARRAY_BYTES + bytes.min(own + own / 2)
+}
