@@ -14,7 +14,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Convert or select: any source to any sink
-    #[command(visible_alias = "extract", after_help = EXAMPLES)]
+    #[command(visible_alias = "extract", override_usage = "marquet convert INPUT... OUTPUT [OPTIONS]", after_help = EXAMPLES)]
     Convert(Convert),
 }
 
@@ -25,11 +25,10 @@ Examples:
 
 #[derive(Args)]
 pub struct Convert {
-    /// Files, directories, globs, URLs, or - for standard input
-    #[arg(value_name = "INPUT", required = true)]
-    pub inputs: Vec<String>,
-    /// A file, a URL, or - for standard output
-    pub output: String,
+    /// Inputs are files, directories, globs, URLs, or - for standard input. The last path is the output: a file,
+    /// a URL, or - for standard output
+    #[arg(value_name = "PATHS", required = true)]
+    pub paths: Vec<String>,
     #[command(flatten)]
     pub options: Options,
 }

@@ -27,7 +27,11 @@ fn main() -> ExitCode {
     outcome.unwrap_or_else(|error| fail(&error, &report))
 }
 
-fn convert(Convert { inputs, output, options }: Convert, report: &Report) -> Result<ExitCode> {
+fn convert(Convert { paths, options }: Convert, report: &Report) -> Result<ExitCode> {
+    let [inputs @ .., output] = &paths[..] else { unreachable!("clap requires a path") };
+    if inputs.is_empty() {
+        return Err(Error::usage("give an input and an output").with_hint("The output - is standard output"));
+    }
     if report.json && (output == "-" || options.read.rejects.as_deref() == Some("-")) {
         return Err(Error::usage("--json cannot share standard output with the data"));
     }
@@ -39,10 +43,11 @@ fn convert(Convert { inputs, output, options }: Convert, report: &Report) -> Res
             Error::usage("binary output would garble the terminal").with_hint("Name a file, or use a pipe")
         );
     }
-    let job = Job::new(&inputs, options)?;
+    let job = Job::new(inputs, options)?;
     process::cancel_on_signal(job.canceller());
+    process::keep_allocator_within(job.memory());
     let shows_bar = !(report.quiet || output == "-" && io::stdout().is_terminal());
-    let summary = progress::show_while(job.progress(), shows_bar, || job.convert(&output))?;
+    let summary = progress::show_while(job.progress(), shows_bar, || job.convert(output))?;
     if report.json {
         print_json(&summary)?;
     } else if !report.quiet {

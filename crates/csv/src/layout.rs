@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use encoding_rs::Encoding;
-use marquet_flow::{ByteSize, Context, Error, ErrorKind, Position, Result};
+use marquet_flow::{ByteSize, Context, Error, ErrorKind, Position, Result, counted};
 use marquet_store::{Input, Pass};
 use memchr::{memchr_iter, memchr2};
 
@@ -182,7 +182,11 @@ impl Layout {
         let quote_hint = "If quotes are data here, give --quote none; --rejects FILE sets bad rows aside";
         let (cause, hint) = match &odd.oddity {
             Oddity::Width(fields) => (
-                format!("the row has {} fields where {} are expected", fields.len(), self.names.len()),
+                format!(
+                    "the row has {} where the first has {}",
+                    counted(fields.len() as u64, "field"),
+                    self.names.len()
+                ),
                 "Check --delimiter and --skip-rows; --rejects FILE sets bad rows aside",
             ),
             Oddity::Quoting(Flaw::NeverCloses) => ("a quote opens and never closes".into(), quote_hint),

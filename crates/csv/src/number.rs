@@ -6,9 +6,9 @@
 use std::ops::Range;
 
 const ONES: u64 = u64::MAX / 255;
-const POWERS: [u64; 17] = {
-    let (mut powers, mut exponent) = ([1; 17], 1);
-    while exponent < 17 {
+const POWERS: [u64; 20] = {
+    let (mut powers, mut exponent) = ([1; 20], 1);
+    while exponent < 20 {
         powers[exponent] = powers[exponent - 1] * 10;
         exponent += 1;
     }
@@ -55,7 +55,7 @@ pub fn plain_integer(text: &[u8], field: Range<usize>) -> Option<i64> {
     is_plain.then_some(if is_negative { -magnitude } else { magnitude })
 }
 
-/// Up to 8 digits before an optional point, and 16 after it.
+/// Up to 8 digits before an optional point, and up to 19 after it of which at most 17 are significant.
 #[inline(always)]
 pub fn plain_decimal(text: &[u8], field: Range<usize>) -> Option<f64> {
     let is_negative = text[field.start] == b'-';
@@ -65,20 +65,36 @@ pub fn plain_decimal(text: &[u8], field: Range<usize>) -> Option<f64> {
     if (whole_digits == 0) | (point > field.end) | (text[start] == b'0') & (whole_digits > 1) {
         return None;
     }
-    let (mut mantissa, mut scale) = (combine(word, whole_digits), 1);
-    if point < field.end {
-        let places = field.end - point - 1;
-        let fraction = digits(text, point + 1, places)
-            .filter(|_| (text[point] == b'.') & (whole_digits + places <= 17))?;
-        scale = POWERS[places];
-        mantissa = mantissa * scale + fraction;
-    }
-    if mantissa > 1 << f64::MANTISSA_DIGITS {
-        return fast_float2::parse(&text[field]).ok();
-    }
-    // Both operands are exact, so the quotient is correctly rounded.
-    let magnitude = mantissa as i64 as f64 / scale as i64 as f64;
+    let whole = combine(word, whole_digits);
+    let magnitude = match (field.end - point).checked_sub(1) {
+        None => whole as i64 as f64,
+        Some(_) if text[point] != b'.' => return None,
+        // Both operands are exact, so the quotient is correctly rounded.
+        Some(places @ ..=7) => {
+            (whole * POWERS[places] + digits(text, point + 1, places)?) as i64 as f64
+                / POWERS[places] as i64 as f64
+        }
+        Some(places) => {
+            let (scale, early) = (*POWERS.get(places)?, places - 7);
+            let fraction = digits(text, point + 1, early)? * POWERS[7] + digits(text, point + 1 + early, 7)?;
+            quotient(
+                whole.checked_mul(scale)?.checked_add(fraction).filter(|mantissa| *mantissa < POWERS[17])?,
+                scale,
+            )
+        }
+    };
     Some(f64::from_bits(magnitude.to_bits() | u64::from(is_negative) << 63))
+}
+
+/// The correctly rounded quotient of integers too long for floats: 62 or 63 exact bits, the last of which also
+/// says whether anything remains, are enough to round to 53.
+#[inline(always)]
+fn quotient(dividend: u64, divisor: u64) -> f64 {
+    let (up, down) = ((dividend | 1).leading_zeros(), divisor.leading_zeros());
+    let (dividend, divisor) = (u128::from(dividend << up) << 62, u128::from(divisor << down));
+    let bits = dividend / divisor;
+    let sticky = bits as i64 | i64::from(bits * divisor != dividend);
+    sticky as f64 * f64::from_bits(u64::from(1023 + down - up - 62) << 52)
 }
 
 #[cfg(test)]
@@ -89,10 +105,15 @@ mod tests {
     #[test]
     fn fast_paths_agree_with_the_reference_and_with_std() {
         let (mut random, mut taken) = (fastrand::Rng::with_seed(1), 0);
-        for _ in 0..200_000 {
-            let field: String = (0..random.usize(1..22))
-                .map(|_| random.choice("00112345678901234567899.-+e".chars()).unwrap())
-                .collect();
+        for round in 0..200_000 {
+            let field: String = match round % 2 {
+                0 => (0..random.usize(1..22))
+                    .map(|_| char::from(*random.choice(b"00112345678901234567899.-+e").unwrap()))
+                    .collect(),
+                _ => {
+                    format!("{:.*}", random.usize(..21), (random.f64() - 0.5) * 10f64.powi(random.i32(-4..9)))
+                }
+            };
             let text = format!("{field},{}", "7".repeat(64));
             let value = Value::read(field.as_bytes());
             if let Some(integer) = plain_integer(text.as_bytes(), 0..field.len()) {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, SchemaRef};
 use marquet_flow::{Context, Error, ErrorKind, Position, Result};
-use marquet_table::{BadRow, Morsel, Origin, RowNumbers, excerpt};
+use marquet_table::{BadRow, Morsel, Origin, RowErrors, RowNumbers, excerpt};
 
 use crate::chunk::Chunk;
 use crate::column::{Cells, builder};
@@ -118,11 +118,7 @@ impl Parser {
     }
 
     /// While scanning for types, text columns are left out.
-    fn parse_columns(
-        &self,
-        records: &Records,
-        is_scanning: bool,
-    ) -> Result<(Vec<(usize, Error)>, Vec<arrow_array::ArrayRef>)> {
+    fn parse_columns(&self, records: &Records, is_scanning: bool) -> Result<(RowErrors, Vec<ArrayRef>)> {
         let (mut builders, mut errors) = (Vec::new(), Vec::new());
         for &field in &self.wanted {
             let (column, cells) =

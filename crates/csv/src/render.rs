@@ -24,7 +24,7 @@ pub fn renderer<'a>(field: &Field, array: &'a ArrayRef) -> Result<Render<'a>> {
 
 fn scalar(array: &dyn Array) -> Result<Render<'_>> {
     if let Some(text) = array.as_string_opt::<i32>() {
-        return Ok(Box::new(move |row, out| Ok(out.write_str(text.value(row)).map_err(Error::internal)?)));
+        return Ok(Box::new(move |row, out| out.write_str(text.value(row)).map_err(Error::internal)));
     }
     let formatter =
         ArrayFormatter::try_new(array, &const { FormatOptions::new().with_display_error(false) })?;

@@ -49,7 +49,10 @@ impl TextSink {
             Style { delimiter: delimiter.0, guards_formulas: !raw_text, wrapper, context: context.clone() };
         let mut header = Lines::new(&style);
         for field in schema.fields() {
-            header.add_field(true, |text| Ok(text.push_str(field.name())))?;
+            header.add_field(true, |text| {
+                text.push_str(field.name());
+                Ok(())
+            })?;
         }
         header.end_line();
         output.write_all(&header.finish()?)?;

@@ -19,4 +19,4 @@ pub use memory::{Memory, Reservation, Share};
 pub use ordered::{Ordered, Task, Tasks, Weigh};
 pub use pool::{Pending, Pool};
 pub use progress::{Counter, Note, Progress};
-pub use size::ByteSize;
+pub use size::{ByteSize, counted};

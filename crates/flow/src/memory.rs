@@ -13,11 +13,12 @@ use crate::{ByteSize, Cancel, Error, ErrorKind, Result};
 const MINIMUM: u64 = 64_000_000;
 const LARGEST_DEFAULT: u64 = 2 << 30;
 /// The program's code, stacks and network clients.
-const FIXED_COST: u64 = 16_000_000;
+const FIXED_COST: u64 = 24_000_000;
 /// A worker's scratch buffers and allocator caches come out of the headroom, at one worker for each such amount.
 const LIMIT_PER_WORKER: u64 = 40_000_000;
 
-/// The shares of a job's memory. They add up to 70% of the limit; the rest is headroom for the allocator.
+/// The shares of a job's memory. They add up to three quarters of what the program itself leaves; the rest
+/// is headroom for the allocator.
 #[derive(Debug, Clone)]
 pub struct Memory {
     limit: u64,
@@ -43,7 +44,7 @@ impl Memory {
             let capacity = ((limit - FIXED_COST) / 100 * percent) as usize;
             Share(Arc::new(Ledger { capacity, percent, used: Mutex::new(0), freed: Condvar::new() }))
         };
-        Ok(Self { limit, read_ahead: share(7), morsels: share(22), sink: share(30), upload: share(11) })
+        Ok(Self { limit, read_ahead: share(7), morsels: share(22), sink: share(32), upload: share(14) })
     }
 
     pub fn limit(&self) -> ByteSize {

@@ -36,6 +36,15 @@ impl fmt::Display for ByteSize {
     }
 }
 
+/// `1 row`, `12,000 rows`.
+pub fn counted(count: u64, noun: &str) -> String {
+    let mut digits = count.to_string();
+    for end in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(end, ',');
+    }
+    format!("{digits} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

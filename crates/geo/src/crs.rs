@@ -20,7 +20,9 @@ impl Crs {
     pub fn epsg(code: i32) -> Result<Self, String> {
         let text =
             epsg_utils::epsg_to_projjson(code).map_err(|_| format!("EPSG:{code} is not a known CRS"))?;
-        text.parse()
+        let mut definition = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        complete_bases(&mut definition)?;
+        Ok(Self::Projjson(Arc::new(definition)))
     }
 
     /// WGS 84 in degrees, which is what `--xy` and `--wkt` assume.
@@ -73,6 +75,22 @@ impl Crs {
     pub fn same_as(&self, other: &Self) -> bool {
         self.is_wgs84() && other.is_wgs84() || self.id().is_some() && self.id() == other.id() || self == other
     }
+}
+
+/// The registry leaves out the axes of a base CRS, and PROJ refuses a definition without them.
+fn complete_bases(definition: &mut Value) -> Result<(), String> {
+    if let Some(base) = definition.get_mut("base_crs")
+        && let Some(code) = base["id"]["code"].as_i64()
+    {
+        base["coordinate_system"] =
+            Crs::epsg(code as i32)?.projjson().unwrap_or_default()["coordinate_system"].take();
+    }
+    definition
+        .get_mut("components")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+        .try_for_each(complete_bases)
 }
 
 fn crs84() -> Value {

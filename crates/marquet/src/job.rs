@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use marquet_csv::Typing;
-use marquet_flow::{Cancel, Context, Error, Progress, Result};
+use marquet_flow::{ByteSize, Cancel, Context, Error, Progress, Result};
 use marquet_store::{Location, Storage};
 use marquet_table::Plan;
 
@@ -76,6 +76,11 @@ impl Job {
     /// A handle that stops the job from another thread. A stopped job publishes nothing.
     pub fn canceller(&self) -> Cancel {
         self.context.cancel.clone()
+    }
+
+    /// The memory limit, given or by default.
+    pub fn memory(&self) -> ByteSize {
+        self.context.memory.limit()
     }
 
     /// The job's live counters.

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use marquet_flow::{ByteSize, Note, Progress};
+use marquet_flow::{ByteSize, Note, Progress, counted};
 use serde::Serialize;
 
 /// What a job did and what it cost.
@@ -82,13 +82,4 @@ impl fmt::Display for Summary {
         }
         self.notes.iter().try_for_each(|note| write!(f, "\n{note}"))
     }
-}
-
-/// `1 row`, `12,000 rows`.
-pub(crate) fn counted(count: u64, noun: &str) -> String {
-    let mut digits = count.to_string();
-    for end in (1..digits.len()).rev().skip(2).step_by(3) {
-        digits.insert(end, ',');
-    }
-    format!("{digits} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -48,7 +48,7 @@ impl Wrapper {
             Self::Gzip => member = sirocco::compress(Format::Gzip, Default::default(), bytes),
             Self::Zstd => member = zstd::bulk::compress(bytes, zstd::DEFAULT_COMPRESSION_LEVEL)?,
             Self::Bzip2 => {
-                drop(bzip2::read::BzEncoder::new(bytes, Default::default()).read_to_end(&mut member)?)
+                _ = bzip2::read::BzEncoder::new(bytes, Default::default()).read_to_end(&mut member)?
             }
             // Higher presets only add a window larger than a member.
             Self::Xz => member = liblzma::encode_all(bytes, 1)?,

@@ -4,6 +4,7 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
 use std::time::UNIX_EPOCH;
 
 use bytes::Bytes;
@@ -13,8 +14,8 @@ use tempfile::TempPath;
 use crate::input::changed;
 use crate::output::exists;
 
-/// The disk starts on each such stretch at once, so that the final sync has little left to wait for.
-const WRITEBACK_BYTES: u64 = 4 << 20;
+/// A large file is synced while it grows, after each such stretch, so that the last sync has little to wait for.
+const SYNC_BYTES: usize = 4 << 20;
 
 /// Changes whenever the file's content does, as far as its clock can tell.
 pub fn version(metadata: &Metadata) -> String {
@@ -77,8 +78,8 @@ fn read_exact_at(file: &File, mut buffer: &mut [u8], mut offset: u64) -> io::Res
 pub struct Hidden {
     file: File,
     path: TempPath,
-    written: u64,
-    flushed: u64,
+    unsynced: usize,
+    syncing: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl Hidden {
@@ -91,24 +92,32 @@ impl Hidden {
             // A private file stays private when it is replaced.
             file.set_permissions(replaced.permissions())?;
         }
-        Ok(Self { file, path, written: 0, flushed: 0 })
+        Ok(Self { file, path, unsynced: 0, syncing: None })
     }
 
     /// Syncs the file and leaves it in place, for [`publish`].
-    pub fn keep(self) -> Result<PathBuf> {
+    pub fn keep(mut self) -> Result<PathBuf> {
+        self.await_sync()?;
         self.file.sync_all()?;
         Ok(self.path.keep().map_err(|error| error.error)?)
+    }
+
+    /// The system reports a failed write to one sync only, so every result counts.
+    fn await_sync(&mut self) -> io::Result<()> {
+        self.syncing.take().map_or(Ok(()), |sync| sync.join().expect("a sync does not panic"))
     }
 }
 
 impl Write for Hidden {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let length = self.file.write(bytes)?;
-        self.written += length as u64;
-        let whole_stretches = self.written - self.written % WRITEBACK_BYTES;
-        if whole_stretches > self.flushed {
-            start_writeback(&self.file, self.flushed..whole_stretches);
-            self.flushed = whole_stretches;
+        self.unsynced += length;
+        if self.unsynced >= SYNC_BYTES && self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.await_sync()?;
+            let file = self.file.try_clone()?;
+            self.syncing =
+                Some(thread::Builder::new().name("marquet-sync".into()).spawn(move || file.sync_data())?);
+            self.unsynced = 0;
         }
         Ok(length)
     }
@@ -117,17 +126,6 @@ impl Write for Hidden {
         Ok(())
     }
 }
-
-#[cfg(target_os = "linux")]
-fn start_writeback(file: &File, range: Range<u64>) {
-    use std::os::fd::AsRawFd;
-    let (offset, length) = (range.start as _, (range.end - range.start) as _);
-    // SAFETY: the descriptor is open, and the call touches no memory. Any failure shows in the final sync.
-    unsafe { libc::sync_file_range(file.as_raw_fd(), offset, length, libc::SYNC_FILE_RANGE_WRITE) };
-}
-
-#[cfg(not(target_os = "linux"))]
-fn start_writeback(_: &File, _: Range<u64>) {}
 
 /// Renames a synced hidden file to `target`. On failure the hidden file is removed.
 pub fn publish(hidden: &Path, target: &Path, overwrite: bool) -> Result<()> {

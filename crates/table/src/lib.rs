@@ -17,7 +17,7 @@ pub use columns::{ColumnPath, Projection, find_column};
 pub use conform::{Conform, conform_batch, map_types};
 pub use geometry::{Details, Geometry, geometry_columns, primary_geometry};
 pub use locate::{Locate, NULL_WORDS};
-pub use morsel::{BadRow, Morsel, Origin, RowNumbers, Stage, excerpt};
+pub use morsel::{BadRow, Morsel, Origin, RowErrors, RowNumbers, Stage, excerpt};
 pub use region::{Region, SelectRegion};
 pub use sink::{InOrder, Sink};
 pub use size::{logical_bytes, rows_within};

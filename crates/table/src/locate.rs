@@ -12,9 +12,7 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use marquet_flow::{Context, Error, Result};
 use marquet_geo::{POINT_LEN, point_wkb, wkt_to_wkb};
 
-use crate::{Geometry, Morsel, Stage};
-
-type Errors = Vec<(usize, Error)>;
+use crate::{Geometry, Morsel, RowErrors, Stage};
 
 /// Text that stands for a missing value wherever the others are not text.
 pub const NULL_WORDS: [&str; 4] = ["NA", "N/A", "NULL", "\\N"];
@@ -85,7 +83,7 @@ impl Locate {
         Ok(columns)
     }
 
-    fn points(&self, batch: &RecordBatch, [x, y]: &[String; 2], errors: &mut Errors) -> Result<ArrayRef> {
+    fn points(&self, batch: &RecordBatch, [x, y]: &[String; 2], errors: &mut RowErrors) -> Result<ArrayRef> {
         let (x, y) = (coordinates(batch, x, errors)?, coordinates(batch, y, errors)?);
         let finite =
             BooleanBuffer::collect_bool(x.len(), |row| x.value(row).is_finite() & y.value(row).is_finite());
@@ -134,7 +132,7 @@ fn present_text(text: &ArrayRef) -> impl Iterator<Item = Option<&str>> {
     text.as_string::<i32>().iter().map(move |text| text.map(str::trim).filter(is_present))
 }
 
-fn coordinates(batch: &RecordBatch, column: &str, errors: &mut Errors) -> Result<Float64Array> {
+fn coordinates(batch: &RecordBatch, column: &str, errors: &mut RowErrors) -> Result<Float64Array> {
     if !batch[column].data_type().is_string() {
         return Ok(cast(&batch[column], &DataType::Float64)?.as_primitive::<Float64Type>().clone());
     }
@@ -147,7 +145,7 @@ fn coordinates(batch: &RecordBatch, column: &str, errors: &mut Errors) -> Result
     Ok(parsed.collect())
 }
 
-fn shapes(batch: &RecordBatch, column: &str, errors: &mut Errors) -> Result<ArrayRef> {
+fn shapes(batch: &RecordBatch, column: &str, errors: &mut RowErrors) -> Result<ArrayRef> {
     let text = cast(&batch[column], &DataType::Utf8)?;
     let (mut shapes, mut wkb) =
         (BinaryBuilder::with_capacity(text.len(), text.get_buffer_memory_size()), Vec::new());

@@ -49,6 +49,9 @@ pub struct BadRow {
     pub text: String,
 }
 
+/// Errors with the index of their row in a morsel.
+pub type RowErrors = Vec<(usize, Error)>;
+
 /// A step that changes morsels on a worker. It may not depend on their order or size.
 pub trait Stage: Send + Sync {
     fn apply(&self, morsel: Morsel) -> Result<Morsel>;
@@ -119,11 +122,7 @@ impl Morsel {
     }
 
     /// Moves rows to `bad_rows`, each with the first of its errors and with `text` of its index.
-    pub fn set_aside(
-        mut self,
-        mut errors: Vec<(usize, Error)>,
-        text: impl Fn(&Self, usize) -> String,
-    ) -> Result<Self> {
+    pub fn set_aside(mut self, mut errors: RowErrors, text: impl Fn(&Self, usize) -> String) -> Result<Self> {
         if errors.is_empty() {
             return Ok(self);
         }

@@ -81,10 +81,13 @@ fn unite_fields(known: &Fields, next: &Fields, is_top: bool) -> Result<Fields> {
             Some(other) => unite_field(field, other),
             None => Ok(Field::clone(field).with_nullable(true)),
         };
-        fields
-            .push(united.map_err(|error| {
-                if is_top { error.in_column(field.name()) } else { within(error, field) }
-            })?);
+        fields.push(
+            united.map_err(
+                |error| {
+                    if is_top { error.in_column(field.name()) } else { within(error, field) }
+                },
+            )?,
+        );
     }
     let added = next.iter().filter(|field| unmatched.contains_key(field.name()));
     fields.extend(added.map(|field| Field::clone(field).with_nullable(true)));

@@ -37,7 +37,7 @@ pub struct FooterFetch {
 pub enum Fetched {
     Footer(Bytes),
     /// The guess fell short, and the rest has been asked for.
-    Partly(FooterFetch),
+    Partly(Box<FooterFetch>),
 }
 
 impl FooterFetch {
@@ -75,14 +75,14 @@ impl FooterFetch {
             return Ok(Fetched::Footer(tail.slice(tail.len() - length..tail.len() - 8)));
         }
         let fetch = self.input.fetch(size - length as u64..size - tail.len() as u64, context);
-        Ok(Fetched::Partly(Self { fetch, later: tail, input: self.input }))
+        Ok(Fetched::Partly(Box::new(Self { fetch, later: tail, input: self.input })))
     }
 
     pub fn finish(mut self, context: &Context) -> Result<Bytes> {
         loop {
             match self.advance(context)? {
                 Fetched::Footer(bytes) => return Ok(bytes),
-                Fetched::Partly(rest) => self = rest,
+                Fetched::Partly(rest) => self = *rest,
             }
         }
     }

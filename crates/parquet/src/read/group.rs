@@ -24,8 +24,8 @@ const ALLOWANCE: usize = 32 << 20;
 const LARGEST_LOCAL_READ: usize = 32 << 20;
 /// What may be on its way from an object store, where waiting costs more than memory.
 const REMOTE_BYTES_AHEAD: usize = 96 << 20;
-/// Most writers' pages stay below this.
-const USUAL_PAGE_BYTES: usize = 2 << 20;
+/// Most writers end a page at this size.
+const USUAL_PAGE_BYTES: usize = 1 << 20;
 /// The length assumed for dictionary-coded strings when the file does not say.
 const GUESSED_STRING_BYTES: usize = 32;
 
@@ -93,6 +93,9 @@ impl FileReader {
             .chunks(group)
             .map(|chunk| (chunk.uncompressed_size().max(0) as usize).min(USUAL_PAGE_BYTES))
             .sum();
+        if 2 * pages > share {
+            return Err(context.memory.morsels.refusal(2 * pages, "reading a page of each column"));
+        }
         let allowance = if is_glance { 1 } else { ALLOWANCE.min(share / 8) };
         let needed = fetched + pages + decoded.min(2 * (allowance + decoded / rows.max(1) * morsel_rows));
         let ahead = match rows_wanted {
@@ -103,7 +106,8 @@ impl FileReader {
                 0
             }),
         };
-        let reservation = context.reserve_morsel(needed, ahead, "reading one of its row groups")?;
+        let reservation =
+            context.reserve_morsel(needed.min(share), ahead, "reading one of its row groups")?;
         context.progress.row_groups_read.add(1);
         let ranges = Ranges::new(&self.input, ranges, window as u64, context);
         Ok(Task::stream(reservation, allowance, self.morsels(group, ranges, morsel_rows)?))

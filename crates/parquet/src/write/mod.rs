@@ -22,7 +22,7 @@ use marquet_table::{Morsel, Sink, conform_batch, logical_bytes, rows_within};
 use parquet::file::writer::TrackedWrite;
 
 use self::column::{ColumnEncoder, EncodedColumn, Rows};
-use self::compress::Compressor;
+use self::compress::{Choice, Compressor};
 use self::footer::WrittenGroup;
 use self::layout::{Layout, Role};
 pub use self::options::{Codec, ParquetOptions};
@@ -32,9 +32,11 @@ use crate::geo_key::Observed;
 const DEFAULT_GROUP_ROWS: usize = 100_000;
 /// A stripe holds this much for each leaf column, within the two limits that follow.
 const STRIPE_BYTES_PER_LEAF: usize = 64 << 10;
-const STRIPE_BYTES: (usize, usize) = (32 << 20, 64 << 20);
+const STRIPE_BYTES: (usize, usize) = (32 << 20, 48 << 20);
 /// What the footer holds of a column chunk and its pages, with the copy made while it is written.
 const FOOTER_BYTES_PER_CHUNK: usize = 1200;
+/// Each column's compression effort is chosen anew after this many row groups.
+const GROUPS_PER_CHOICE: usize = 64;
 /// A row's box and type.
 const BOX_BYTES: usize = 34;
 
@@ -44,6 +46,8 @@ pub struct ParquetSink {
     options: ParquetOptions,
     context: Context,
     stripe_bytes: usize,
+    /// For each column.
+    choices: Vec<Choice>,
     stripe: Stripe,
     group: OpenGroup,
     encoding: VecDeque<ClosedGroup>,
@@ -92,6 +96,7 @@ impl ParquetSink {
             options: options.clone(),
             context: context.clone(),
             stripe_bytes,
+            choices: Vec::new(),
             stripe: Stripe::new(context),
             group: OpenGroup::new(&layout),
             layout: Arc::new(layout),
@@ -132,6 +137,11 @@ impl ParquetSink {
         then: fn(ColumnEncoder) -> Result<T>,
     ) -> Result<Vec<Pending<(T, Reservation)>>> {
         let stripe = std::mem::replace(&mut self.stripe, Stripe::new(&self.context));
+        let is_first = self.group.encoders.is_empty()
+            && (self.written.len() + self.encoding.len()).is_multiple_of(GROUPS_PER_CHOICE);
+        if is_first {
+            self.choices = self.layout.columns.iter().map(|_| Choice::default()).collect();
+        }
         let mut earlier = std::mem::take(&mut self.group.encoders).into_iter();
         let (mut tasks, mut carried) = (Vec::new(), 0);
         for (number, column) in self.layout.columns.iter().enumerate() {
@@ -140,7 +150,8 @@ impl ParquetSink {
             let held = encoder.as_ref().map_or(0, ColumnEncoder::bytes);
             carried += held;
             let mut memory = self.context.memory.sink.charge(held + 2 * bytes);
-            let (layout, compressor) = (self.layout.clone(), Compressor::new(&self.options));
+            let (layout, compressor) =
+                (self.layout.clone(), Compressor::new(&self.options, &self.choices[number], is_first));
             tasks.push(self.context.spawn(move || {
                 let column = &layout.columns[number];
                 let mut encoder =

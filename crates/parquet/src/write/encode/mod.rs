@@ -51,6 +51,9 @@ trait Values: Send {
     /// Appends the values of `page` that are not null to `out`.
     fn encode(&mut self, page: &dyn Array, out: &mut Vec<u8>) -> Encoded;
 
+    /// Offers the values of an Arrow dictionary, whose order readers take for that of the categories.
+    fn set_categories(&mut self, _categories: &dyn Array) {}
+
     /// The number of entries and their plain encoding, if any page used a dictionary.
     fn dictionary(&self) -> Option<(usize, Vec<u8>)> {
         None
@@ -102,6 +105,9 @@ impl LeafEncoder {
         let stored = |slice: ArrayRef| {
             self.stored_as.as_ref().map_or(Ok(slice.clone()), |stored_as| cast(&slice, stored_as))
         };
+        if let Some(first) = slices.first().and_then(|first| first.as_any_dictionary_opt()) {
+            self.values.set_categories(&stored(first.values().clone())?);
+        }
         let mut slices = slices.into_iter().map(stored).collect::<Result<VecDeque<_>, _>>()?;
         while let Some(page) = take_page(&mut slices)? {
             self.page.clear();

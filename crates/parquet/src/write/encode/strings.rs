@@ -5,6 +5,7 @@ use arrow_array::{Array, BinaryArray};
 use arrow_schema::DataType;
 use foldhash::fast::FixedState;
 use marquet_flow::with_wide_registers;
+use marquet_table::logical_bytes;
 use parquet::basic::Encoding;
 
 use super::bits::{dictionary_indexes, packed_deltas};
@@ -22,6 +23,8 @@ pub struct Strings {
     rows: usize,
     is_opaque: bool,
     is_decided: bool,
+    /// pyarrow reads a dictionary-typed column only from dictionary and plain pages.
+    is_categorical: bool,
     dictionary: Option<Dictionary>,
 }
 
@@ -104,6 +107,10 @@ impl<'a> Dense<'a> {
 }
 
 impl Dictionary {
+    fn with_capacity(entries: usize) -> Self {
+        Self { interner: Interner::with_capacity(entries), page: Vec::new(), ends: vec![0] }
+    }
+
     fn entry(&self, index: usize) -> &[u8] {
         &self.page[self.ends[index] + 4..self.ends[index + 1]]
     }
@@ -120,8 +127,7 @@ impl Dictionary {
                 |known: u32| is_short || page[ends[known as usize] + 4..ends[known as usize + 1]] == *value();
             *index = self.interner.intern(values.key(pair[0], pair[1]), confirm);
             if *index as usize + 1 == ends.len() {
-                page.extend_from_slice(&(value().len() as u32).to_le_bytes());
-                page.extend_from_slice(value());
+                append_plain(value(), page);
                 ends.push(page.len());
             }
         }
@@ -135,7 +141,7 @@ impl Dictionary {
 
 impl Strings {
     pub fn new(rows: usize, is_opaque: bool) -> Self {
-        Self { rows, is_opaque, is_decided: is_opaque, dictionary: None }
+        Self { rows, is_opaque, is_decided: is_opaque, is_categorical: false, dictionary: None }
     }
 
     fn decide(&mut self, values: Dense, page_rows: usize) {
@@ -145,11 +151,7 @@ impl Strings {
         });
         let page_bytes = distinct * (values.all_bytes().len() / values.len()) as f64;
         if distinct * LEAST_REPEATS <= rows as f64 && page_bytes <= PAGE_BYTES as f64 {
-            self.dictionary = Some(Dictionary {
-                interner: Interner::with_capacity(distinct as usize),
-                page: Vec::new(),
-                ends: vec![0],
-            });
+            self.dictionary = Some(Dictionary::with_capacity(distinct as usize));
         }
         self.is_decided = true;
     }
@@ -164,7 +166,8 @@ impl Strings {
         let bounds =
             |extremes: Option<(&[u8], &[u8])>| extremes.map(|(min, max)| shortened(min, max, is_utf8));
         let has_room = |dictionary: &&mut Dictionary| {
-            dictionary.ends.len() <= self.rows / 2 + 1 && dictionary.page.len() <= PAGE_BYTES
+            (self.is_categorical || dictionary.ends.len() <= self.rows / 2 + 1)
+                && dictionary.page.len() <= PAGE_BYTES
         };
         if values.len() == 0 {
             return (Encoding::PLAIN, None);
@@ -172,15 +175,30 @@ impl Strings {
         if let Some(dictionary) = self.dictionary.as_mut().filter(has_room) {
             return (Encoding::RLE_DICTIONARY, bounds(dictionary.encode(values, out)));
         }
+        let bounds = if self.is_opaque { None } else { bounds(values.extremes()) };
+        if self.is_categorical {
+            (0..values.len()).for_each(|index| append_plain(values.get(index), out));
+            return (Encoding::PLAIN, bounds);
+        }
         let lengths: Vec<i32> =
             values.offsets.iter().zip(&values.offsets[1..]).map(|(start, end)| end - start).collect();
         packed_deltas(&lengths, out);
         out.extend_from_slice(values.all_bytes());
-        (Encoding::DELTA_LENGTH_BYTE_ARRAY, if self.is_opaque { None } else { bounds(values.extremes()) })
+        (Encoding::DELTA_LENGTH_BYTE_ARRAY, bounds)
     }
 }
 
 impl Values for Strings {
+    fn set_categories(&mut self, categories: &dyn Array) {
+        if !self.is_categorical {
+            (self.is_categorical, self.is_decided) = (true, true);
+            self.dictionary = Some(Dictionary::with_capacity(0));
+            if logical_bytes(categories, 0..categories.len()) <= PAGE_BYTES {
+                self.encode(categories, &mut Vec::new());
+            }
+        }
+    }
+
     fn encode(&mut self, page: &dyn Array, out: &mut Vec<u8>) -> Encoded {
         let is_utf8 = *page.data_type() == DataType::Utf8;
         let binary = if is_utf8 {
@@ -203,6 +221,11 @@ impl Values for Strings {
     fn dictionary(&self) -> Option<(usize, Vec<u8>)> {
         self.dictionary.as_ref().map(|dictionary| (dictionary.ends.len() - 1, dictionary.page.clone()))
     }
+}
+
+fn append_plain(value: &[u8], out: &mut Vec<u8>) {
+    out.extend_from_slice(&(value.len() as u32).to_le_bytes());
+    out.extend_from_slice(value);
 }
 
 /// Null slots are nearly always empty, and then only the offsets need thinning.

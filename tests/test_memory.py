@@ -1,0 +1,50 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from bench.makers import text
+from tests.command import fails, peak_rss
+
+MB = 1_000_000
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("large")
+    text.assets(str(directory / "once.csv"), 100_000)
+    text.repeated(str(directory / "assets.csv"), str(directory / "once.csv"), 15)
+    text.quoted(str(directory / "quoted-once.csv"), 10_000)
+    text.repeated(str(directory / "quoted.csv"), str(directory / "quoted-once.csv"), 15)
+    text.wide(str(directory / "wide.csv"), 5000)
+    (directory / "digits.csv").write_text("a,b,c\n" + "1,2,3\n" * 20_000_000)
+    noise = np.random.default_rng(0).random((8, 4_000_000))
+    pq.write_table(pa.table(list(noise), list("abcdefgh")), directory / "one-group.parquet", row_group_size=10**9)
+    return directory
+
+
+@pytest.mark.parametrize(
+    ("source", "rest"),
+    [
+        ("assets.csv", "out.parquet --xy lon,lat"),
+        ("assets.csv", "out.csv"),
+        ("quoted.csv", "out.parquet"),
+        ("wide.csv", "out.parquet"),
+        ("digits.csv", "out.parquet"),
+        ("one-group.parquet", "out.parquet"),
+    ],
+)
+def test_many_threads_in_little_memory_neither_deadlock_nor_overrun(inputs, source, rest):
+    assert peak_rss(f"convert {inputs / source} {rest} --threads 32 --memory 128MB") < 128 * MB
+
+
+@pytest.mark.parametrize("megabytes", [64, 256])
+def test_other_settings_hold_also_with_a_remote_output(inputs, bucket, megabytes):
+    line = f"convert {inputs / 'assets.csv'} {bucket.url}/out.parquet --threads 32 --memory {megabytes}MB"
+    assert peak_rss(line) < megabytes * MB
+
+
+def test_what_cannot_fit_is_refused_with_a_setting_that_is_enough(inputs):
+    line = f"convert {inputs / 'one-group.parquet'} out.parquet --row-group-size 4000000"
+    setting = fails(f"{line} --memory 128MB", "row group").split("Give --memory ")[1].split("MB")[0]
+    assert peak_rss(f"{line} --memory {setting}MB") < int(setting) * MB
