@@ -1,5 +1,5 @@
 use clap::{Args, Parser, Subcommand};
-use marquet::Options;
+use marquet::{CheckOptions, Gates, Options, ReadOptions, RunOptions};
 
 /// Streams data that is larger than memory into well-laid-out Parquet and GeoParquet
 #[derive(Parser)]
@@ -15,7 +15,11 @@ pub struct Cli {
 pub enum Command {
     /// Convert or select: any source to any sink
     #[command(visible_alias = "extract", override_usage = "marquet convert INPUT... OUTPUT [OPTIONS]", after_help = EXAMPLES)]
-    Convert(Convert),
+    Convert(Box<Convert>),
+    /// Show the schema, CRS, extent, row groups and spatial order, from footers alone
+    Inspect(Box<Inspect>),
+    /// Pass or fail, by the GeoParquet spec and good practice
+    Check(Box<Check>),
 }
 
 const EXAMPLES: &str = "\
@@ -29,8 +33,38 @@ pub struct Convert {
     /// a URL, or - for standard output
     #[arg(value_name = "PATHS", required = true)]
     pub paths: Vec<String>,
+    /// Print what would be read, and write nothing
+    #[arg(long)]
+    pub explain: bool,
     #[command(flatten)]
     pub options: Options,
+}
+
+#[derive(Args)]
+pub struct Inspect {
+    /// Files, directories, globs, URLs, or - for standard input
+    #[arg(value_name = "INPUT", required = true)]
+    pub inputs: Vec<String>,
+    /// Also show the first rows
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    pub head: u64,
+    #[command(flatten, next_help_heading = "Read")]
+    pub read: ReadOptions,
+    #[command(flatten, next_help_heading = "Run")]
+    pub run: RunOptions,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// Files, directories, globs, URLs, or - for standard input
+    #[arg(value_name = "INPUT", required = true)]
+    pub inputs: Vec<String>,
+    #[command(flatten)]
+    pub how: CheckOptions,
+    #[command(flatten, next_help_heading = "Gates")]
+    pub gates: Gates,
+    #[command(flatten, next_help_heading = "Run")]
+    pub run: RunOptions,
 }
 
 #[derive(Args)]

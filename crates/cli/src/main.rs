@@ -8,9 +8,9 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use marquet::{Error, ErrorKind, Format, Job, Result};
+use marquet::{Error, ErrorKind, Format, Job, Options, Result};
 
-use crate::args::{Cli, Command, Convert, Report};
+use crate::args::{Check, Cli, Command, Convert, Inspect, Report};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -22,17 +22,19 @@ fn main() -> ExitCode {
     process::prepare();
     let Cli { command, report } = Cli::parse();
     let outcome = match command {
-        Command::Convert(arguments) => convert(arguments, &report),
+        Command::Convert(arguments) => convert(*arguments, &report),
+        Command::Inspect(arguments) => inspect(*arguments, &report),
+        Command::Check(arguments) => check(*arguments, &report),
     };
     outcome.unwrap_or_else(|error| fail(&error, &report))
 }
 
-fn convert(Convert { paths, options }: Convert, report: &Report) -> Result<ExitCode> {
+fn convert(Convert { paths, explain, options }: Convert, report: &Report) -> Result<ExitCode> {
     let [inputs @ .., output] = &paths[..] else { unreachable!("clap requires a path") };
     if inputs.is_empty() {
         return Err(Error::usage("give an input and an output").with_hint("The output - is standard output"));
     }
-    if report.json && (output == "-" || options.read.rejects.as_deref() == Some("-")) {
+    if report.json && !explain && (output == "-" || options.read.rejects.as_deref() == Some("-")) {
         return Err(Error::usage("--json cannot share standard output with the data"));
     }
     if output == "-"
@@ -43,9 +45,10 @@ fn convert(Convert { paths, options }: Convert, report: &Report) -> Result<ExitC
             Error::usage("binary output would garble the terminal").with_hint("Name a file, or use a pipe")
         );
     }
-    let job = Job::new(inputs, options)?;
-    process::cancel_on_signal(job.canceller());
-    process::keep_allocator_within(job.memory());
+    let job = start(inputs, options)?;
+    if explain {
+        return print(&job.explain(Some(output))?, report).map(|()| ExitCode::SUCCESS);
+    }
     let shows_bar = !(report.quiet || output == "-" && io::stdout().is_terminal());
     let summary = progress::show_while(job.progress(), shows_bar, || job.convert(output))?;
     if report.json {
@@ -54,6 +57,40 @@ fn convert(Convert { paths, options }: Convert, report: &Report) -> Result<ExitC
         writeln!(io::stderr(), "{summary}").ok();
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn inspect(Inspect { inputs, head, read, run }: Inspect, report: &Report) -> Result<ExitCode> {
+    let mut options = Options::default();
+    (options.read, options.run) = (read, run);
+    print(&start(&inputs, options)?.inspect(head)?, report).map(|()| ExitCode::SUCCESS)
+}
+
+fn check(Check { inputs, how, gates, run }: Check, report: &Report) -> Result<ExitCode> {
+    let mut options = Options::default();
+    (options.gates, options.run) = (gates, run);
+    let job = start(&inputs, options)?;
+    let verdict = progress::show_while(job.progress(), !report.quiet, || job.check(&how))?;
+    if report.json || !(report.quiet && verdict.passed) {
+        // The exit code is the verdict, even if no one reads the report.
+        print(&verdict, report).ok();
+    }
+    Ok(if verdict.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn start(inputs: &[String], options: Options) -> Result<Job> {
+    let job = Job::new(inputs, options)?;
+    process::cancel_on_signal(job.canceller());
+    process::keep_allocator_within(job.memory());
+    Ok(job)
+}
+
+/// A report is the command's product, so it goes to standard output.
+fn print(value: &(impl serde::Serialize + std::fmt::Display), report: &Report) -> Result<()> {
+    if report.json {
+        print_json(value)
+    } else {
+        Ok(writeln!(io::stdout(), "{}", value.to_string().trim_end())?)
+    }
 }
 
 fn print_json(value: &impl serde::Serialize) -> Result<()> {

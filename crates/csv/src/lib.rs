@@ -20,5 +20,6 @@ mod source;
 mod write;
 
 pub use options::{ColumnType, Delimiter, Quote, TextOptions};
+pub use render::{json_renderer, renderer};
 pub use source::{TextSource, Typing};
 pub use write::TextSink;

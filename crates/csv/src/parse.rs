@@ -13,7 +13,7 @@ use crate::column::{Cells, builder};
 use crate::infer::Evidence;
 use crate::layout::{Layout, quote_misfit};
 use crate::options::type_name;
-use crate::records::Records;
+use crate::records::{OddRecord, Records};
 
 /// All columns of about this much text are parsed together, while it is in the first-level cache.
 const TILE_BYTES: usize = 24 << 10;
@@ -54,6 +54,7 @@ pub struct Parser {
     pub schema: SchemaRef,
     pub nulls: Vec<String>,
     pub may_widen: bool,
+    pub keeps_bad_rows: bool,
     pub has_limit: bool,
     /// The number of the first chunk, over all files, that calls for a new guess. Later ones yield no rows.
     pub first_misfit: Arc<AtomicU64>,
@@ -94,7 +95,10 @@ impl Parser {
         );
         morsel.rows_read += records.odd.len() as u64;
         let quote_line = literal_quote.as_ref().map(|(line, _)| *line);
-        for odd in &records.odd {
+        let is_needed = |(index, odd): &(usize, &OddRecord)| {
+            self.keeps_bad_rows || *index == 0 || quote_line == Some(odd.line)
+        };
+        for (_, odd) in records.odd.iter().enumerate().filter(is_needed) {
             let error = if quote_line == Some(odd.line) {
                 quote_misfit(odd.line).in_file(layout.input.name())
             } else {
@@ -141,7 +145,8 @@ impl Parser {
         for (column, cells, builder) in builders {
             let (array, findings) = builder.finish();
             column.seen.fetch_or(findings.evidence.0, Relaxed);
-            let most = if self.may_widen && !column.is_given { 1 } else { usize::MAX };
+            let most =
+                if self.may_widen && !column.is_given || !self.keeps_bad_rows { 1 } else { usize::MAX };
             errors.extend(
                 findings.misfits.iter().take(most).map(|row| (*row, self.misfit(column, cells, *row))),
             );

@@ -22,6 +22,15 @@ pub fn renderer<'a>(field: &Field, array: &'a ArrayRef) -> Result<Render<'a>> {
     if array.data_type().is_nested() { json(array) } else { scalar(array) }
 }
 
+/// The same as JSON, for any row.
+pub fn json_renderer<'a>(field: &Field, array: &'a ArrayRef) -> Result<Render<'a>> {
+    if Geometry::of(field)?.is_some() {
+        Ok(or_null(array, quoted(renderer(field, array)?)))
+    } else {
+        json(array)
+    }
+}
+
 fn scalar(array: &dyn Array) -> Result<Render<'_>> {
     if let Some(text) = array.as_string_opt::<i32>() {
         return Ok(Box::new(move |row, out| out.write_str(text.value(row)).map_err(Error::internal)));
@@ -64,14 +73,30 @@ fn json(array: &dyn Array) -> Result<Render<'_>> {
         &DataType::FixedSizeList(_, length) => list(array.as_fixed_size_list().values(), move |row| {
             row * length as usize..(row + 1) * length as usize
         })?,
+        // JSON has no NaN or infinity, so those are strings.
+        data_type if data_type.is_floating() => {
+            let (number, word) = (scalar(array)?, quoted(scalar(array)?));
+            let doubles = arrow_cast::cast(array, &DataType::Float64)?
+                .as_primitive::<arrow_array::types::Float64Type>()
+                .clone();
+            Box::new(
+                move |row, out| {
+                    if doubles.value(row).is_finite() { number(row, out) } else { word(row, out) }
+                },
+            )
+        }
         data_type if data_type.is_numeric() || *data_type == DataType::Boolean => scalar(array)?,
         _ => quoted(scalar(array)?),
     };
+    Ok(or_null(array, present))
+}
+
+fn or_null<'a>(array: &dyn Array, present: Render<'a>) -> Render<'a> {
     let nulls = array.logical_nulls();
-    Ok(Box::new(move |row, out| match &nulls {
+    Box::new(move |row, out| match &nulls {
         Some(nulls) if nulls.is_null(row) => out.write_str("null").map_err(Error::internal),
         _ => present(row, out),
-    }))
+    })
 }
 
 fn span<O: arrow_array::OffsetSizeTrait>(offsets: &[O], row: usize) -> std::ops::Range<usize> {

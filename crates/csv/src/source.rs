@@ -20,6 +20,11 @@ const CHUNK_BYTES: usize = 1 << 20;
 /// Wide files get larger chunks, so that each array still has enough rows to pay for itself.
 const CHUNK_BYTES_PER_COLUMN: usize = 4 << 10;
 
+/// The shortest bad rows take this many times their text, once each has its error.
+const BAD_ROW_GROWTH: usize = 500;
+/// What a column costs in each chunk, whatever it holds.
+const COLUMN_BYTES: usize = 1500;
+
 /// Where the types of the columns come from.
 #[derive(Debug, Clone)]
 pub enum Typing {
@@ -118,7 +123,15 @@ impl TextSource {
         let share = context.memory.morsels.capacity();
         let chunk_bytes =
             (file.columns.len() * CHUNK_BYTES_PER_COLUMN).clamp(CHUNK_BYTES, 4 * CHUNK_BYTES).min(share / 16);
+        let chunk_bytes =
+            if hints.keeps_bad_rows { chunk_bytes.min(share / BAD_ROW_GROWTH) } else { chunk_bytes };
         let chunk_bytes = self.options.chunk_bytes.unwrap_or(chunk_bytes).max(1);
+        if wanted.len() * COLUMN_BYTES > share {
+            return Err(context
+                .memory
+                .morsels
+                .refusal(wanted.len() * COLUMN_BYTES, &format!("parsing {} columns", wanted.len())));
+        }
         let mut chunker = file.layout.rows(
             &self.options,
             if may_widen { Pass::Repeatable } else { Pass::Last },
@@ -131,6 +144,7 @@ impl TextSource {
             wanted,
             nulls: self.options.null.clone(),
             may_widen,
+            keeps_bad_rows: hints.keeps_bad_rows,
             has_limit: hints.limit.is_some(),
             first_misfit: first_misfit.clone(),
             context: context.clone(),
@@ -218,8 +232,8 @@ impl Source for TextSource {
         self.files.iter().map(|file| file.schema.clone()).collect()
     }
 
-    fn plan(&self, _: &Hints, _: &Context) -> Result<Plan> {
-        Ok(Plan::whole_files(self.files.iter().map(|file| file.layout.input.file().size)))
+    fn plan(&self, hints: &Hints, _: &Context) -> Result<Plan> {
+        Ok(Plan::whole_files(hints, |file| self.files[file].layout.input.file().size))
     }
 
     fn read(self: Arc<Self>, splits: Vec<Split>, hints: Hints, context: Context) -> Tasks<Morsel> {

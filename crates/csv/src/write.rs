@@ -1,6 +1,5 @@
 use std::io::Write;
 
-use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Schema};
 use marquet_flow::{Context, Result};
 use marquet_store::{Output, StagedFile, Wrapper};
@@ -63,7 +62,7 @@ impl TextSink {
 impl Sink for TextSink {
     fn write(&mut self, morsel: Morsel) -> Result<()> {
         let style = self.style.clone();
-        self.formatting.start(morsel, GROWTH, move |morsel| format_rows(&morsel.batch, &style));
+        self.formatting.start(morsel, GROWTH, move |morsel| format_rows(&morsel, &style));
         while let Some(text) = self.formatting.next_due()? {
             self.output.write_all(&text)?;
         }
@@ -78,8 +77,8 @@ impl Sink for TextSink {
     }
 }
 
-fn format_rows(batch: &RecordBatch, style: &Style) -> Result<Vec<u8>> {
-    let mut columns = Vec::new();
+fn format_rows(morsel: &Morsel, style: &Style) -> Result<Vec<u8>> {
+    let (batch, mut columns) = (&morsel.batch, Vec::new());
     for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
         let is_text = field.data_type().is_string()
             || matches!(field.data_type(), DataType::Dictionary(_, values) if values.is_string());
@@ -92,10 +91,12 @@ fn format_rows(batch: &RecordBatch, style: &Style) -> Result<Vec<u8>> {
     let mut lines = Lines::new(style);
     lines.text.reserve(batch.get_array_memory_size());
     for row in 0..batch.num_rows() {
-        for (render, nulls, is_text) in &columns {
+        for ((render, nulls, is_text), field) in columns.iter().zip(batch.schema_ref().fields()) {
             match nulls {
                 Some(nulls) if nulls.is_null(row) => lines.text.push(style.delimiter.into()),
-                _ => lines.add_field(*is_text, |text| render(row, text))?,
+                _ => lines
+                    .add_field(*is_text, |text| render(row, text))
+                    .map_err(|error| morsel.origin.locate(error.in_column(field.name()), row))?,
             }
         }
         lines.end_line();

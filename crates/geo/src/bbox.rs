@@ -68,6 +68,25 @@ impl Bbox {
         if wraps { Self { xmin: self.xmax.min(-180.0), xmax: self.xmin.max(180.0), ..*self } } else { *self }
     }
 
+    #[inline]
+    pub fn shifted(&self, east: f64) -> Self {
+        Self { xmin: self.xmin + east, xmax: self.xmax + east, ..*self }
+    }
+
+    /// Whether the two differ by no more than storing them as 32-bit floats would explain.
+    pub fn is_near(&self, other: &Self) -> bool {
+        <[f64; 4]>::from(*self)
+            .iter()
+            .zip(<[f64; 4]>::from(*other))
+            .all(|(a, b)| (a - b).abs() <= 1e-6 * a.abs().max(1e-30))
+    }
+
+    /// Unlike its corners, these are usually near the data that it holds.
+    pub fn side_middles(&self) -> [[f64; 2]; 4] {
+        let (x, y) = (self.xmin.midpoint(self.xmax), self.ymin.midpoint(self.ymax));
+        [[self.xmin, y], [x, self.ymin], [self.xmax, y], [x, self.ymax]]
+    }
+
     pub fn with_axes_swapped(&self) -> Self {
         Self::new(self.ymin, self.xmin, self.ymax, self.xmax)
     }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::Bbox;
+
 /// A coordinate reference system. Coordinates are always x, y, whatever axis order it declares.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -14,6 +16,8 @@ pub enum Crs {
     /// The file says that it does not know.
     Unknown,
     Projjson(Arc<Value>),
+    /// The file gives this text, which cannot be understood. Nothing is written until the user names the CRS.
+    Unreadable(String),
 }
 
 impl Crs {
@@ -25,6 +29,11 @@ impl Crs {
         Ok(Self::Projjson(Arc::new(definition)))
     }
 
+    /// Reads what a file declares.
+    pub fn declared(text: &str) -> Self {
+        text.parse().unwrap_or_else(|_| Self::Unreadable(text.into()))
+    }
+
     /// WGS 84 in degrees, which is what `--xy` and `--wkt` assume.
     pub fn wgs84() -> Self {
         Self::epsg(4326).expect("the registry holds EPSG:4326")
@@ -34,7 +43,7 @@ impl Crs {
     pub fn projjson(&self) -> Option<Value> {
         match self {
             Self::Implied => Some(crs84()),
-            Self::Unknown => None,
+            Self::Unknown | Self::Unreadable(_) => None,
             Self::Projjson(definition) => Some(Value::clone(definition)),
         }
     }
@@ -43,7 +52,7 @@ impl Crs {
     pub fn id(&self) -> Option<String> {
         match self {
             Self::Implied => Some("OGC:CRS84".into()),
-            Self::Unknown => None,
+            Self::Unknown | Self::Unreadable(_) => None,
             Self::Projjson(definition) => {
                 let id = definition.get("id").or_else(|| definition.get("ids")?.get(0))?;
                 let code = id["code"].as_str().map_or_else(|| id["code"].to_string(), str::to_owned);
@@ -71,6 +80,27 @@ impl Crs {
                 && unit.is_none_or(|unit| unit.to_lowercase().starts_with("degree"))
     }
 
+    /// Where it is meant to be used, in degrees, if its definition says.
+    pub fn area_of_use(&self) -> Option<Bbox> {
+        let Self::Projjson(definition) = self else { return None };
+        let area = definition.get("bbox").or_else(|| definition["usages"][0].get("bbox"))?;
+        let [west, south, east, north] =
+            ["west_longitude", "south_latitude", "east_longitude", "north_latitude"]
+                .map(|side| area[side].as_f64());
+        Some(Bbox::new(west?, south?, east?, north?))
+    }
+
+    /// Roughly where points are on the globe: in degrees on its own datum. `None` if it cannot be inverted.
+    pub fn lon_lat_of(&self, points: &[[f64; 2]]) -> Option<Vec<Option<[f64; 2]>>> {
+        if self.is_lon_lat() {
+            return Some(points.iter().copied().map(Some).collect());
+        }
+        let projected = proj_wkt::parse_crs(&self.id()?).ok()?.horizontal_crs()?;
+        let inverse =
+            proj_core::Transform::from_epsg(projected.epsg(), projected.base_geographic_crs_epsg()?).ok()?;
+        Some(points.iter().map(|[x, y]| inverse.convert((*x, *y)).ok().map(Into::into)).collect())
+    }
+
     /// Whether coordinates mean the same in both. Without ids, the definitions must be equal.
     pub fn same_as(&self, other: &Self) -> bool {
         self.is_wgs84() && other.is_wgs84() || self.id().is_some() && self.id() == other.id() || self == other
@@ -93,6 +123,16 @@ fn complete_bases(definition: &mut Value) -> Result<(), String> {
         .try_for_each(complete_bases)
 }
 
+/// A definition that carries an EPSG code gets the registry's, which is complete.
+fn from_wkt_or_proj(text: &str) -> Result<Crs, String> {
+    if let Some(known) = epsg_utils::parse_wkt2(text).ok().and_then(|crs| Crs::epsg(crs.to_epsg()?).ok()) {
+        return Ok(known);
+    }
+    let definition = proj_wkt::parse_crs(text).map_err(|error| error.to_string())?;
+    Crs::epsg(definition.epsg() as i32)
+        .or_else(|_| proj_wkt::to_projjson(&definition).map_err(|error| error.to_string())?.parse())
+}
+
 fn crs84() -> Value {
     let mut definition = Crs::wgs84().projjson().expect("EPSG:4326 has a definition");
     definition["name"] = json!("WGS 84 (CRS84)");
@@ -106,7 +146,7 @@ fn crs84() -> Value {
 impl FromStr for Crs {
     type Err = String;
 
-    /// Reads `EPSG:3857`, `3857`, `srid:3857`, `OGC:CRS84` or PROJJSON. `srid:0` is the unknown CRS.
+    /// Reads `EPSG:3857`, `3857`, `srid:3857`, `OGC:CRS84`, WKT, PROJJSON or a PROJ string. `srid:0` is the unknown CRS.
     fn from_str(text: &str) -> Result<Self, String> {
         if text.trim_start().starts_with('{') {
             let definition =
@@ -119,7 +159,10 @@ impl FromStr for Crs {
             ("SRID:0", _) => Ok(Self::Unknown),
             ("OGC:CRS84" | "CRS84", _) => Ok(Self::Projjson(Arc::new(crs84()))),
             (_, Ok(code)) => Self::epsg(code),
-            _ => Err(format!("{text:?} is not an EPSG code such as EPSG:4326, OGC:CRS84, or PROJJSON")),
+            _ if text.contains(['[', '=']) => from_wkt_or_proj(text),
+            _ => Err(format!(
+                "{text:?} is not an EPSG code such as EPSG:4326, OGC:CRS84, WKT, PROJJSON or a PROJ string"
+            )),
         }
     }
 }
@@ -129,6 +172,7 @@ impl fmt::Display for Crs {
         match (self.id(), self) {
             (Some(id), _) => f.write_str(&id),
             (None, Self::Projjson(definition)) => write!(f, "{} (no id)", definition["name"]),
+            (None, Self::Unreadable(text)) => write!(f, "{:?}", &text[..text.floor_char_boundary(60)]),
             _ => f.write_str("unknown"),
         }
     }

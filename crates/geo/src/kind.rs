@@ -1,6 +1,6 @@
 use std::fmt;
 
-const SHAPES: [&str; 7] =
+pub(crate) const SHAPES: [&str; 7] =
     ["Point", "LineString", "Polygon", "MultiPoint", "MultiLineString", "MultiPolygon", "GeometryCollection"];
 
 /// A geometry's type and dimensions, as its ISO WKB code.
@@ -41,6 +41,14 @@ impl Kind {
         matches!(self.shape(), 1 | 4)
     }
 
+    pub(crate) fn name(self) -> &'static str {
+        SHAPES[usize::from(self.shape() - 1)]
+    }
+
+    pub(crate) fn suffix(self) -> &'static str {
+        ["", " Z", " M", " ZM"][usize::from(self.0 / 1000)]
+    }
+
     /// Reads a GeoParquet name, such as `Polygon Z`.
     pub fn from_name(name: &str) -> Option<Self> {
         let all = (0..4).flat_map(|dimensions| (1..=7).map(move |shape| Self(dimensions * 1000 + shape)));
@@ -50,7 +58,6 @@ impl Kind {
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let suffix = ["", " Z", " M", " ZM"][usize::from(self.0 / 1000)];
-        write!(f, "{}{suffix}", SHAPES[usize::from(self.shape() - 1)])
+        write!(f, "{}{}", self.name(), self.suffix())
     }
 }

@@ -1,4 +1,4 @@
-use crate::{Bbox, Kind, WkbError, walk};
+use crate::{Bbox, Kind, Part, WkbError, walk};
 
 /// What one pass over a WKB value finds.
 #[derive(Debug, Clone, Copy)]
@@ -17,4 +17,14 @@ pub fn measure(wkb: &[u8]) -> Result<Measure, WkbError> {
     let walked = walk(wkb, |_, path| path.points().for_each(|point| bbox.add(&Bbox::of_point(point))))?;
     let bbox = if bbox.is_empty() { Bbox::EMPTY } else { bbox };
     Ok(Measure { kind: walked.kind, bbox, extended: walked.extended })
+}
+
+/// Whether every shell runs counterclockwise and every hole clockwise, in the plane.
+pub fn is_counterclockwise(wkb: &[u8]) -> Result<bool, WkbError> {
+    let mut holds = true;
+    walk(wkb, |part, path| {
+        let area = path.signed_area();
+        holds &= !(part == Part::Shell && area < 0.0 || part == Part::Hole && area > 0.0);
+    })?;
+    Ok(holds)
 }

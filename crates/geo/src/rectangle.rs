@@ -4,7 +4,7 @@ use robust::{Coord, orient2d};
 
 use crate::{Bbox, Part, Path, WkbError, walk};
 
-type Point = [f64; 2];
+pub(crate) type Point = [f64; 2];
 
 /// Whether a WKB geometry shares a point with `bbox`. Boundaries count.
 pub fn intersects_box(wkb: &[u8], bbox: &Bbox) -> Result<bool, WkbError> {

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::Kind;
 
 /// Collections may nest this deep.
-const MAX_DEPTH: usize = 32;
+pub(crate) const MAX_DEPTH: usize = 32;
 const EXTENDED_Z: u32 = 0x8000_0000;
 const EXTENDED_M: u32 = 0x4000_0000;
 const EXTENDED_SRID: u32 = 0x2000_0000;
@@ -18,6 +18,7 @@ pub enum WkbError {
     Type(u32),
     Member,
     Srid,
+    Extended,
     TooDeep,
 }
 
@@ -34,9 +35,22 @@ impl fmt::Display for WkbError {
             Self::Type(code) => write!(f, "{code} is not a geometry type"),
             Self::Member => write!(f, "a multi-geometry holds a member of another type"),
             Self::Srid => write!(f, "it has an SRID prefix (EWKB), which GeoParquet forbids"),
+            Self::Extended => write!(f, "it marks Z or M in the PostGIS way, not the ISO way"),
             Self::TooDeep => write!(f, "collections nest more than {MAX_DEPTH} deep"),
         }
     }
+}
+
+/// The length of a two-dimensional WKB point.
+pub const POINT_LEN: usize = 21;
+
+#[inline]
+pub fn point_wkb(x: f64, y: f64) -> [u8; POINT_LEN] {
+    let mut wkb = [1; POINT_LEN];
+    wkb[1..5].copy_from_slice(&u32::from(Kind::POINT.code()).to_le_bytes());
+    wkb[5..13].copy_from_slice(&x.to_le_bytes());
+    wkb[13..].copy_from_slice(&y.to_le_bytes());
+    wkb
 }
 
 /// What a run of coordinates is. A polygon's holes follow its shell.
@@ -57,6 +71,16 @@ pub struct Path<'a> {
 }
 
 impl<'a> Path<'a> {
+    /// Positive for a ring that runs counterclockwise. It is measured from the first point, which keeps small rings exact.
+    pub fn signed_area(self) -> f64 {
+        let [x, y] = self.points().next().unwrap_or_default();
+        self.points()
+            .zip(self.points().skip(1))
+            .map(|(a, b)| (a[0] - x) * (b[1] - y) - (b[0] - x) * (a[1] - y))
+            .sum::<f64>()
+            / 2.0
+    }
+
     /// The x and y of each coordinate.
     #[inline]
     pub fn points(self) -> impl Iterator<Item = [f64; 2]> + Clone + 'a {

@@ -46,8 +46,8 @@ impl Source for ArrowSource {
         self.files.iter().map(|file| file.schema.clone()).collect()
     }
 
-    fn plan(&self, _: &Hints, _: &Context) -> Result<Plan> {
-        Ok(Plan::whole_files(self.files.iter().map(|file| file.input.file().size)))
+    fn plan(&self, hints: &Hints, _: &Context) -> Result<Plan> {
+        Ok(Plan::whole_files(hints, |file| self.files[file].input.file().size))
     }
 
     fn read(self: Arc<Self>, splits: Vec<Split>, hints: Hints, context: Context) -> Tasks<Morsel> {

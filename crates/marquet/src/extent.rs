@@ -77,7 +77,10 @@ impl Extent {
             (true, false) => "It does not look like degrees, but the data is in degrees",
             _ => "Check its place and its CRS",
         };
-        let cause = format!("the box {asked} misses all the data, whose extent is {extent} in {}", self.crs);
+        let cause = format!(
+            "the selected area {asked} misses all the data, whose extent is {extent} in {}",
+            self.crs
+        );
         Err(Error::new(ErrorKind::Empty, cause)
             .with_hint(format!("{likely}; --allow-empty accepts an empty result")))
     }

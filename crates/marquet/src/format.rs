@@ -7,7 +7,7 @@ use arrow_schema::SchemaRef;
 use marquet_csv::{Delimiter, TextOptions, TextSink, TextSource, Typing};
 use marquet_flow::{Context, Error, Result};
 use marquet_ipc::{ArrowSink, ArrowSource};
-use marquet_parquet::{ParquetOptions, ParquetSink, ParquetSource};
+use marquet_parquet::{ParquetOptions, ParquetSink, ParquetSource, add_geo_key};
 use marquet_store::{Input, Location, Storage, Wrapper};
 use marquet_table::{Sink, Source};
 use serde::{Deserialize, Serialize};
@@ -167,7 +167,7 @@ impl Format {
             Self::Arrow if target.is_stream() || extension(target).as_deref() == Some("arrows") => {
                 Box::new(ArrowSink::stream(output, schema)?)
             }
-            Self::Arrow => Box::new(ArrowSink::file(output, schema)?),
+            Self::Arrow => Box::new(ArrowSink::file(output, &add_geo_key(schema)?)?),
             Self::Csv | Self::Tsv => {
                 let wrapper = Wrapper::split_name(&target.name()).1;
                 Box::new(TextSink::new(output, schema, self.delimiter(), options.raw_text, wrapper, context)?)

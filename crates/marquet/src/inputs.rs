@@ -1,136 +1,87 @@
-//! From what the user named to open files with one schema.
+//! Open files with one schema.
 
 use std::sync::Arc;
 
+use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
 use marquet_csv::Typing;
-use marquet_flow::{Context, Error, ErrorKind, Result};
+use marquet_flow::{Context, Error, Result};
 use marquet_geo::Crs;
-use marquet_store::{Input, Listing, Location, Storage};
+use marquet_parquet::take_geo_key;
 use marquet_table::{Geometry, Source, find_column, primary_geometry, unite_schemas};
 
-use crate::format::extension;
+use crate::listing::Files;
 use crate::{Format, Options};
 
 pub struct Inputs {
-    pub files: Vec<(Format, Input)>,
+    pub files: Files,
     pub source: Arc<dyn Source>,
-    /// The union of the files' schemas, with the user's word on geometry applied.
+    /// The union of the files' schemas, with the user's word on geometry applied, and then the keys.
     pub schema: SchemaRef,
-}
-
-/// The data files that `locations` name. A directory or glob never includes one of the job's `outputs`.
-pub fn find(
-    locations: &[Location],
-    outputs: &[Location],
-    from: Option<Format>,
-    storage: &Storage,
-    context: &Context,
-) -> Result<Vec<(Format, Input)>> {
-    let mut files = Vec::new();
-    for location in locations {
-        let mut listing = storage.list(location, None)?;
-        listing.files.retain(|(below, input)| {
-            below.is_empty() || !outputs.iter().any(|output| output.is_same_file(&input.file().location))
-        });
-        let inputs = data_files(listing, from, context)?;
-        if inputs.is_empty() {
-            return Err(Error::new(ErrorKind::NotFound, "it holds no data files").in_file(location));
-        }
-        for (index, input) in inputs.into_iter().enumerate() {
-            // Among many files, a known extension saves a request for each.
-            let format = from.or(Format::from_name(&input.file().location).filter(|_| index > 0));
-            files.push((
-                format
-                    .map_or_else(|| Format::of_input(&input, context), Ok)
-                    .map_err(|error| error.in_file(input.name()))?,
-                input,
-            ));
-        }
-    }
-    Ok(files)
-}
-
-/// In a directory: the Parquet files if there are any, or else the other files of a known format.
-fn data_files(listing: Listing, from: Option<Format>, context: &Context) -> Result<Vec<Input>> {
-    let inputs = listing.files.into_iter().map(|(_, input)| input);
-    if !listing.is_directory {
-        return Ok(inputs.collect());
-    }
-    let mut known = Vec::new();
-    for input in inputs {
-        let format = match extension(&input.file().location) {
-            // Stores mark directories with empty objects.
-            None if input.file().size == Some(0) => continue,
-            // Hive and Athena give their files no extension.
-            None => from.map_or_else(
-                || input.magic(context).map(|magic| Format::from_magic(&magic)),
-                |from| Ok(Some(from)),
-            )?,
-            Some(extension) => {
-                extension.parse().ok().or(from.filter(|from| from.is_text() && extension == "txt"))
-            }
-        };
-        known.push((format, input));
-    }
-    let is_parquet = from.map_or_else(
-        || known.iter().any(|(format, _)| *format == Some(Format::Parquet)),
-        |from| from == Format::Parquet,
-    );
-    let (data, others): (Vec<_>, Vec<_>) = known
-        .into_iter()
-        .partition(|(format, _)| format.is_some_and(|format| (format == Format::Parquet) == is_parquet));
-    if let Some((_, example)) = others.first() {
-        context.progress.note(
-            "skipped_files",
-            format!("{} other files were skipped, such as {}", others.len(), example.name()),
-        );
-    }
-    Ok(data.into_iter().map(|(_, input)| input).collect())
+    /// A row for each file.
+    pub keys: RecordBatch,
+    /// False if a column comes from the path in some files and is stored in others.
+    pub keys_are_certain: bool,
 }
 
 impl Inputs {
-    pub fn open(
-        files: Vec<(Format, Input)>,
-        options: &Options,
-        typing: Typing,
-        context: &Context,
-    ) -> Result<Self> {
-        let source = Format::open(&files, &options.read, typing, context)?;
-        Self::new(files, source, options, context)
+    /// With [`Typing::Fixed`], that schema stands for the union.
+    pub fn open(files: Files, options: &Options, typing: Typing, context: &Context) -> Result<Self> {
+        let fixed = if let Typing::Fixed(schema) = &typing { Some(schema.clone()) } else { None };
+        let source = Format::open(&files.inputs, &options.read, typing, context)?;
+        Self::new(files, source, fixed, options, context)
     }
 
     /// The same files under their source's better guess.
     pub fn revised(self, options: &Options, context: &Context) -> Result<Self> {
-        Self::new(self.files, self.source.revised(context)?, options, context)
+        Self::new(self.files, self.source.revised(context)?, None, options, context)
     }
 
     fn new(
-        files: Vec<(Format, Input)>,
+        files: Files,
         source: Arc<dyn Source>,
+        fixed: Option<SchemaRef>,
         options: &Options,
         context: &Context,
     ) -> Result<Self> {
         let (stored, mut schemas) = (source.schemas(), Vec::<SchemaRef>::new());
-        for (index, (schema, (_, input))) in stored.iter().zip(&files).enumerate() {
+        for (index, (schema, (_, input))) in stored.iter().zip(&files.inputs).enumerate() {
             let repeated = schemas.last().filter(|_| Arc::ptr_eq(schema, &stored[index - 1])).cloned();
-            let told = repeated.map_or_else(|| as_told(schema, options, context), Ok);
+            let told = repeated.map_or_else(|| as_told(&take_geo_key(schema)?, options, context), Ok);
             schemas.push(told.map_err(|error| error.in_file(input.name()))?);
         }
-        let schema =
-            unite_schemas(files.iter().map(|(_, input)| &**input.name()).zip(&schemas), &context.progress)?;
-        Ok(Self { files, source, schema })
+        let names = files.inputs.iter().map(|(_, input)| &**input.name());
+        let united = fixed.map_or_else(|| unite_schemas(names.zip(&schemas), &context.progress), Ok)?;
+        let keys = files.keys.table(&united)?;
+        let is_certain = |key: &Arc<Field>| {
+            (0..schemas.len()).all(|file| {
+                files.keys.has(file, key.name()) || schemas[file].column_with_name(key.name()).is_none()
+            })
+        };
+        let keys_are_certain = keys.schema_ref().fields().iter().all(is_certain);
+        Ok(Self { schema: with_keys(&united, &keys).into(), files, source, keys, keys_are_certain })
     }
 
     /// What to call the inputs in a message.
     pub fn name(&self) -> String {
-        let first = self.files[0].1.name();
-        if self.files.len() == 1 {
-            first.to_string()
-        } else {
-            format!("{first} and {} more", self.files.len() - 1)
-        }
+        let (first, more) = (self.files.inputs[0].1.name(), self.files.inputs.len() - 1);
+        if more == 0 { first.to_string() } else { format!("{first} and {more} more") }
     }
+}
+
+/// A key that is also stored keeps its place.
+pub fn with_keys(stored: &Schema, keys: &RecordBatch) -> Schema {
+    let keys = keys.schema_ref();
+    let kept = stored.fields().iter().map(|field| {
+        Field::clone(field)
+            .with_nullable(field.is_nullable() || keys.column_with_name(field.name()).is_some())
+    });
+    let added = keys
+        .fields()
+        .iter()
+        .filter(|key| stored.column_with_name(key.name()).is_none())
+        .map(|key| Field::clone(key));
+    Schema::new(kept.chain(added).collect::<Fields>()).with_metadata(stored.metadata().clone())
 }
 
 /// Applies `--geometry-column` and `--src-crs` to a file's own geometry.

@@ -1,16 +1,19 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use marquet_csv::Typing;
+use marquet_dataset::{KeyFilter, Keys};
 use marquet_flow::{ByteSize, Cancel, Context, Error, Progress, Result};
 use marquet_store::{Location, Storage};
-use marquet_table::Plan;
+use marquet_table::{Plan, Sql};
 
-use crate::inputs::{self, Inputs};
+use crate::inputs::Inputs;
+use crate::listing::{Files, Finder};
 use crate::options::storage_options;
 use crate::query::Query;
 use crate::rejects::Rejects;
 use crate::rows::Rows;
+use crate::shape::Intersects;
 use crate::{Options, Split, Summary};
 
 /// Inputs and options, ready to be converted, read or planned. Nothing is opened until then.
@@ -21,6 +24,7 @@ pub struct Job {
     storage: Storage,
     pub(crate) output_storage: Storage,
     pub(crate) rejects: Option<Location>,
+    shape: OnceLock<Result<Intersects>>,
     started: Instant,
 }
 
@@ -47,19 +51,20 @@ impl Job {
         {
             return Err(Error::usage("give at least one input, and standard input at most once"));
         }
-        Self::with_scope(Scope::Whole(locations), options)
+        Self::with_scope(Scope::Whole(locations), options, Cancel::default())
     }
 
     /// The job of one split. Its options for reading and selecting come with it, and replace those in `options`.
     pub fn for_split(split: Split, mut options: Options) -> Result<Self> {
         let rejects = options.read.rejects.take();
         (options.read, options.select) = (split.read.clone(), split.select.clone());
-        options.read.rejects = rejects;
-        Self::with_scope(Scope::Part(Box::new(split)), options)
+        (options.read.rejects, options.gates) = (rejects, Default::default());
+        Self::with_scope(Scope::Part(Box::new(split)), options, Cancel::default())
     }
 
-    fn with_scope(scope: Scope, options: Options) -> Result<Self> {
-        let context = Context::new(&options.run.limits())?;
+    fn with_scope(scope: Scope, options: Options, cancel: Cancel) -> Result<Self> {
+        let mut context = Context::new(&options.run.limits())?;
+        context.cancel = cancel;
         let storage = Storage::new(
             &context,
             &storage_options(&options.run.storage_options)?,
@@ -70,7 +75,16 @@ impl Job {
             settings => storage.with_options(&storage_options(settings)?),
         };
         let rejects = options.read.rejects.as_deref().map(str::parse).transpose()?;
-        Ok(Self { scope, options, context, storage, output_storage, rejects, started: Instant::now() })
+        Ok(Self {
+            scope,
+            options,
+            context,
+            storage,
+            output_storage,
+            rejects,
+            shape: OnceLock::new(),
+            started: Instant::now(),
+        })
     }
 
     /// A handle that stops the job from another thread. A stopped job publishes nothing.
@@ -98,63 +112,114 @@ impl Job {
         matches!(self.scope, Scope::Whole(_))
     }
 
+    /// A job for another input, which is cancelled with this one.
+    pub(crate) fn beside(&self, input: Location, options: Options) -> Result<Self> {
+        Self::with_scope(Scope::Whole(vec![input]), options, self.context.cancel.child())
+    }
+
+    pub(crate) fn locations(&self) -> &[Location] {
+        match &self.scope {
+            Scope::Whole(locations) => locations,
+            Scope::Part(split) => std::slice::from_ref(&split.file.location),
+        }
+    }
+
+    pub(crate) fn find_files(&self, outputs: &[Location], filter: Option<&KeyFilter>) -> Result<Files> {
+        let Scope::Part(split) = &self.scope else {
+            let finder = Finder {
+                storage: &self.storage,
+                context: &self.context,
+                from: self.options.read.from,
+                outputs,
+            };
+            return finder.find(self.locations(), filter);
+        };
+        let (inputs, keys) = (
+            vec![(split.format, self.storage.open(split.file.clone())?)],
+            Keys::new([split.path.as_str()].into_iter(), &[]),
+        );
+        Ok(Files { inputs, paths: vec![split.path.clone()], keys, total: 1, is_complete: false })
+    }
+
     /// `can_restart` says that nothing will have left if a guessed type turns out to be wrong.
     pub(crate) fn open(&self, outputs: &[Location], can_restart: bool) -> Result<Planned> {
-        let (options, context) = (&self.options, &self.context);
-        let inputs = match &self.scope {
-            Scope::Whole(locations) => {
-                let outputs: Vec<_> = outputs.iter().chain(&self.rejects).cloned().collect();
-                let files = inputs::find(locations, &outputs, options.read.from, &self.storage, context)?;
-                let can_restart =
-                    can_restart && !options.read.no_widen && !outputs.iter().any(Location::is_stream);
-                Inputs::open(
-                    files,
-                    options,
-                    if can_restart { Typing::Widening } else { Typing::FromHead },
-                    context,
-                )?
-            }
-            Scope::Part(split) => {
-                let files = vec![(split.format, self.storage.open(split.file.clone())?)];
-                Inputs {
-                    schema: split.schema.clone(),
-                    ..Inputs::open(files, options, Typing::Fixed(split.schema.clone()), context)?
-                }
-            }
-        };
+        let (options, written) =
+            (&self.options, outputs.iter().chain(&self.rejects).cloned().collect::<Vec<_>>());
+        let redefined = || options.select.add.iter().map(|added| added.0.trim().to_owned()).collect();
+        let filter = options
+            .select
+            .filter
+            .as_deref()
+            .map(Sql::parse)
+            .transpose()?
+            .map(|condition| KeyFilter::new(condition, redefined()));
+        let files = self.find_files(&written, filter.as_ref())?;
         if let Some(rejects) = &self.rejects {
-            let used = inputs.files.iter().map(|(_, input)| &input.file().location);
-            if *rejects != Location::Standard && used.chain(outputs).any(|other| other.is_same_file(rejects))
+            let mut used = files.inputs.iter().map(|(_, input)| &input.file().location).chain(outputs);
+            if *rejects != Location::Standard && used.any(|other| other.is_same_file(rejects))
                 || outputs.contains(rejects)
             {
                 return Err(Error::usage("--rejects names an input or the output").in_file(rejects));
             }
             self.output_storage.check_target(rejects, options.write.overwrite)?;
         }
-        self.plan(inputs)
+        let typing = match &self.scope {
+            Scope::Part(split) => Typing::Fixed(split.schema.clone()),
+            _ if can_restart && !options.read.no_widen && !written.iter().any(Location::is_stream) => {
+                Typing::Widening
+            }
+            _ => Typing::FromHead,
+        };
+        self.plan(Inputs::open(files, options, typing, &self.context)?)
+    }
+
+    pub(crate) fn plan_files(&self, files: Files) -> Result<Planned> {
+        self.plan(Inputs::open(files, &self.options, Typing::FromHead, &self.context)?)
     }
 
     pub(crate) fn plan(&self, inputs: Inputs) -> Result<Planned> {
-        let query = Query::new(&inputs, &self.options, &self.context)?;
-        if let Some(extent) = query.extent.as_ref().filter(|_| !self.may_miss()) {
+        let shape = self
+            .options
+            .select
+            .intersects
+            .as_deref()
+            .map(|text| self.shape.get_or_init(|| self.load_shape(text)).as_ref().map_err(Error::clone));
+        let query = Query::new(&inputs, &self.options, shape.transpose()?, &self.context)?;
+        if let Some((_, error)) = self.options.gates.failed_by(&query.located)?.into_iter().next() {
+            return Err(error.in_file(inputs.name()));
+        }
+        if let Some(extent) = query.extent.as_ref().filter(|_| !self.may_miss(&inputs)) {
             extent.check_declared().map_err(|error| error.in_file(inputs.name()))?;
         }
         let mut plan = inputs.source.plan(&query.hints, &self.context)?;
         if let Scope::Part(split) = &self.scope {
-            plan.splits.iter_mut().for_each(|planned| planned.row_groups.clone_from(&split.row_groups));
+            let groups = plan
+                .splits
+                .iter_mut()
+                .filter_map(|planned| planned.row_groups.as_mut())
+                .zip(&split.row_groups);
+            groups.for_each(|(planned, own)| planned.retain(|group| own.contains(group)));
         }
         Ok(Planned { inputs, query, plan })
     }
 
-    fn may_miss(&self) -> bool {
-        self.options.gates.allow_empty || !self.is_whole()
+    /// Where only a part of the data is seen, a box that misses it says nothing of the box.
+    fn may_miss(&self, inputs: &Inputs) -> bool {
+        self.options.gates.allow_empty || !inputs.files.is_complete
     }
 
     pub(crate) fn start(&self, planned: &Planned) -> Result<Rows> {
         let create =
             |target| Rejects::create(target, &self.options.write, &self.output_storage, &self.context);
         let rejects = self.rejects.as_ref().map(create).transpose()?;
-        Rows::start(&planned.inputs, &planned.query, &planned.plan, rejects, self.may_miss(), &self.context)
+        Rows::start(
+            &planned.inputs,
+            &planned.query,
+            &planned.plan,
+            rejects,
+            self.may_miss(&planned.inputs),
+            &self.context,
+        )
     }
 
     /// Adds what committing cost.
@@ -169,8 +234,8 @@ impl Job {
     pub(crate) fn summary(&self, planned: &Planned) -> Summary {
         Summary::new(
             &self.context.progress,
-            planned.inputs.files.len() as u64,
-            planned.plan.row_groups_total,
+            planned.inputs.files.total as u64,
+            &planned.plan,
             self.started.elapsed(),
         )
     }

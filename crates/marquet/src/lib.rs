@@ -22,28 +22,39 @@
 
 #![warn(missing_docs)]
 
+mod check;
+mod explain;
 mod extent;
 mod format;
+mod gates;
 mod inputs;
+mod inspect;
 mod job;
+mod listing;
 mod options;
 mod query;
 mod reader;
 mod rejects;
 mod rows;
+mod shape;
 mod split;
 mod summary;
 mod write;
 
 pub use arrow_array;
 pub use arrow_schema;
+pub use check::{Finding, Level, Verdict};
+pub use explain::Explanation;
 pub use format::Format;
+pub use inspect::{ColumnInfo, GeometryInfo, Inspection, Layout};
 pub use job::Job;
 pub use marquet_csv::{ColumnType, Delimiter, Quote};
 pub use marquet_flow::{ByteSize, Cancel, Counter, Error, ErrorKind, Note, Position, Progress, Result};
-pub use marquet_geo::{Bbox, Crs};
+pub use marquet_geo::{Bbox, Crs, SpatialOrder};
 pub use marquet_parquet::{Codec, GeoParquetVersion};
-pub use options::{Gates, Options, ReadOptions, RunOptions, SelectOptions, Setting, WriteOptions};
+pub use options::{
+    CheckOptions, Gates, Options, ReadOptions, RunOptions, SelectOptions, Setting, WriteOptions,
+};
 pub use reader::Reader;
 pub use split::Split;
 pub use summary::Summary;

@@ -99,9 +99,21 @@ pub struct ReadOptions {
 #[serde(default)]
 #[non_exhaustive]
 pub struct SelectOptions {
+    /// Add or replace a column, such as 'kw=capacity_mw*1000'; may be repeated
+    #[cfg_attr(feature = "clap", arg(long, value_name = "NAME=EXPR"))]
+    pub add: Vec<Setting<String>>,
     /// Keep rows whose geometry meets this box, in the input's CRS. West above east crosses 180°
     #[cfg_attr(feature = "clap", arg(long, value_name = "W,S,E,N", allow_hyphen_values = true))]
     pub bbox: Option<Bbox>,
+    /// Keep rows whose geometry meets this WKT, or any geometry in this file
+    #[cfg_attr(feature = "clap", arg(long, value_name = "WKT|FILE"))]
+    pub intersects: Option<String>,
+    /// Keep rows for which this SQL condition is true
+    #[cfg_attr(
+        feature = "clap",
+        arg(long = "where", visible_alias = "filter", value_name = "SQL", allow_hyphen_values = true)
+    )]
+    pub filter: Option<String>,
     /// Keep at most this many rows
     #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
     pub limit: Option<u64>,
@@ -152,9 +164,34 @@ pub struct WriteOptions {
 #[cfg_attr(feature = "clap", derive(clap::Args))]
 #[non_exhaustive]
 pub struct Gates {
+    /// Fail unless the input has these columns
+    #[cfg_attr(feature = "clap", arg(long, value_name = "COLS", value_delimiter = ','))]
+    pub require_columns: Vec<String>,
+    /// Fail unless the input is in this CRS
+    #[cfg_attr(feature = "clap", arg(long, value_name = "CRS"))]
+    pub expect_crs: Option<Crs>,
+    /// Fail if the input leaves its CRS to the default, or does not know it
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub require_declared_crs: bool,
+    /// Fail if there are fewer rows than this
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
+    pub min_rows: Option<u64>,
     /// Accept a box that misses all the data, and let no rows replace an existing output
     #[cfg_attr(feature = "clap", arg(long))]
     pub allow_empty: bool,
+}
+
+/// How hard a check looks.
+#[derive(Debug, Clone, Default)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+#[non_exhaustive]
+pub struct CheckOptions {
+    /// Fail on warnings too
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub strict: bool,
+    /// Also read every geometry, and compare it with the declared types, boxes and orientation
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub deep: bool,
 }
 
 /// What the job may use.
@@ -174,7 +211,7 @@ pub struct RunOptions {
     /// Where temporary files go
     #[cfg_attr(feature = "clap", arg(long, value_name = "DIR"))]
     pub temp_dir: Option<PathBuf>,
-    /// A setting for the object store, such as endpoint=URL or region=NAME; may be repeated
+    /// A setting for the object store, such as profile=NAME, endpoint=URL or anon=true; may be repeated
     #[cfg_attr(feature = "clap", arg(long = "storage-option", value_name = "K=V"))]
     pub storage_options: Vec<Setting<String>>,
 }

@@ -27,11 +27,15 @@ impl Job {
     ///
     /// Batches that were pulled cannot be taken back, so text keeps the types that its head suggests.
     pub fn read(self) -> Result<Reader> {
-        Ok(Reader { planned: catch_panic(|| self.open(&[], false))?, job: self, state: State::Idle })
+        Ok(Reader::new(catch_panic(|| self.open(&[], false))?, self))
     }
 }
 
 impl Reader {
+    pub(crate) fn new(planned: Planned, job: Job) -> Self {
+        Self { job, planned, state: State::Idle }
+    }
+
     /// What the job has done so far.
     pub fn summary(&self) -> Summary {
         self.job.summary(&self.planned)
@@ -44,6 +48,7 @@ impl Reader {
             State::Ended => return Ok(None),
         };
         let Some(morsel) = rows.next()? else {
+            self.job.options.gates.judge_rows(self.job.context.progress.rows_written.get())?;
             return rows
                 .rejects
                 .map_or(Ok(()), |rejects| self.job.commit(rejects.finish()?.into()))

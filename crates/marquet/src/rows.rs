@@ -39,7 +39,9 @@ impl Rows {
             },
         );
         let remaining = query.hints.limit.unwrap_or(u64::MAX);
-        let is_pruned = plan.splits.len() < inputs.files.len() || plan.row_groups() < plan.row_groups_total;
+        let is_pruned = plan.splits.len() < inputs.files.total
+            || plan.row_groups() < plan.row_groups_total
+            || plan.pages_skipped > 0;
         context.progress.bytes_expected.set(if plan.bytes == 0 {
             0
         } else {

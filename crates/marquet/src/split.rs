@@ -14,6 +14,8 @@ use crate::{Format, Options, ReadOptions, SelectOptions};
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Split {
     pub(crate) file: FileRef,
+    /// Below its root, for its keys.
+    pub(crate) path: String,
     pub(crate) format: Format,
     pub(crate) row_groups: Option<Vec<usize>>,
     /// That of all the job's inputs together, so that every split yields the same columns.
@@ -24,12 +26,13 @@ pub struct Split {
 
 impl Split {
     pub(crate) fn new(split: &marquet_table::Split, inputs: &Inputs, options: &Options) -> Result<Self> {
-        let (format, input) = &inputs.files[split.file];
+        let (format, input) = &inputs.files.inputs[split.file];
         if input.file().size.is_none() {
             return Err(Error::usage("a pipe cannot be read by another process").in_file(input.name()));
         }
         Ok(Self {
             file: FileRef { location: input.file().location.absolute()?, ..input.file().clone() },
+            path: inputs.files.paths[split.file].clone(),
             format: *format,
             row_groups: split.row_groups.clone(),
             schema: inputs.schema.clone(),

@@ -2,6 +2,7 @@ use std::fmt;
 use std::time::Duration;
 
 use marquet_flow::{ByteSize, Note, Progress, counted};
+use marquet_table::Plan;
 use serde::Serialize;
 
 /// What a job did and what it cost.
@@ -22,12 +23,14 @@ pub struct Summary {
     pub requests: u64,
     /// Files from which rows were read.
     pub files_read: u64,
-    /// Files that the inputs name.
+    /// Files that were listed.
     pub files_total: u64,
     /// Parquet row groups that were read, in whole or in part.
     pub row_groups_read: u64,
-    /// Parquet row groups in all the files.
+    /// Parquet row groups in the files that were opened.
     pub row_groups_total: u64,
+    /// Pages ruled out within the row groups that were read.
+    pub pages_skipped: u64,
     /// Time since the job was made.
     pub seconds: f64,
     /// What was assumed, changed or noticed.
@@ -35,12 +38,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub(crate) fn new(
-        progress: &Progress,
-        files_total: u64,
-        row_groups_total: u64,
-        elapsed: Duration,
-    ) -> Self {
+    pub(crate) fn new(progress: &Progress, files_total: u64, plan: &Plan, elapsed: Duration) -> Self {
         Self {
             rows_read: progress.rows_read.get(),
             rows_written: progress.rows_written.get(),
@@ -51,7 +49,8 @@ impl Summary {
             files_read: progress.files_read.get(),
             files_total,
             row_groups_read: progress.row_groups_read.get(),
-            row_groups_total,
+            row_groups_total: plan.row_groups_total,
+            pages_skipped: plan.pages_skipped,
             seconds: elapsed.as_secs_f64(),
             notes: progress.notes(),
         }
@@ -76,6 +75,9 @@ impl fmt::Display for Summary {
         }
         if self.row_groups_total > 0 {
             write!(f, ", {} of {}", self.row_groups_read, counted(self.row_groups_total, "row group"))?;
+        }
+        if self.pages_skipped > 0 {
+            write!(f, " less {}", counted(self.pages_skipped, "page"))?;
         }
         if self.requests > 0 {
             write!(f, ", {}", counted(self.requests, "request"))?;

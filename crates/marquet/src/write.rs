@@ -30,13 +30,7 @@ impl Job {
 
     /// Does all of [`Job::convert`] but its last step.
     pub fn stage(&self, output: &str) -> Result<(Staged, Summary)> {
-        let target: Location = output.parse()?;
-        if target.ends_in_slash() {
-            return Err(Error::usage("the output must be a file").in_file(&target));
-        }
-        let format =
-            Format::of_output(&target, &self.options.write).map_err(|error| error.in_file(&target))?;
-        self.output_storage.check_target(&target, self.options.write.overwrite)?;
+        let (target, format) = self.target(output)?;
         catch_panic(|| {
             let mut planned = self.open(std::slice::from_ref(&target), true)?;
             for pass in 1.. {
@@ -56,6 +50,17 @@ impl Job {
             }
             unreachable!("the last pass returns")
         })
+    }
+
+    pub(crate) fn target(&self, output: &str) -> Result<(Location, Format)> {
+        let target: Location = output.parse()?;
+        if target.ends_in_slash() {
+            return Err(Error::usage("the output must be a file").in_file(&target));
+        }
+        let format =
+            Format::of_output(&target, &self.options.write).map_err(|error| error.in_file(&target))?;
+        self.output_storage.check_target(&target, self.options.write.overwrite)?;
+        Ok((target, format))
     }
 
     fn drain(
@@ -87,6 +92,7 @@ impl Job {
     }
 
     fn judge_count(&self, target: &Location) -> Result<()> {
+        self.options.gates.judge_rows(self.context.progress.rows_written.get())?;
         if self.context.progress.rows_written.get() > 0 || !self.is_whole() {
             return Ok(());
         }

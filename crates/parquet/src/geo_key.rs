@@ -1,12 +1,15 @@
 //! The `geo` footer key.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::str::FromStr;
+use std::sync::Arc;
 
+use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use marquet_flow::{Error, Result};
 use marquet_geo::{Bbox, Crs, Kind};
-use marquet_table::{Boxes, Details, Geometry};
+use marquet_table::{Boxes, Details, Geometry, geometry_columns, is_native_encoding, primary_geometry};
 use parquet::basic::EdgeInterpolationAlgorithm as Edges;
+use parquet::file::metadata::FileMetaData;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -69,6 +72,81 @@ pub struct Declared {
     pub covering: Option<[Vec<String>; 4]>,
 }
 
+pub fn stored(file: &FileMetaData) -> Option<&str> {
+    file.key_value_metadata()?
+        .iter()
+        .filter(|entry| entry.key == KEY)
+        .find_map(|entry| entry.value.as_deref())
+}
+
+/// The fields, with the declared ones marked as WKB geometry.
+pub fn tagged(fields: &Fields, geometries: &[Declared]) -> Result<Fields> {
+    let tag = |field: &FieldRef| {
+        let Some(declared) = geometries.iter().find(|declared| declared.name == *field.name()) else {
+            return Ok(field.clone());
+        };
+        let is_binary = matches!(
+            field.data_type(),
+            DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::Null
+        );
+        if !(is_binary && declared.encoding.eq_ignore_ascii_case("WKB")
+            || is_native_encoding(&declared.encoding))
+        {
+            let cause = format!(
+                "geometry encoded as {:?} in a column of {} cannot be read",
+                declared.encoding,
+                field.data_type()
+            );
+            return Err(Error::data(cause).in_column(field.name()));
+        }
+        Ok(Arc::new(declared.geometry.tag(Field::clone(field))))
+    };
+    fields.iter().map(tag).collect()
+}
+
+/// Moves what a `geo` key in an Arrow schema says, as in GeoPandas's Feather files, into the fields that lack it.
+pub fn take_geo_key(schema: &SchemaRef) -> Result<SchemaRef> {
+    let Some(key) = schema.metadata().get(KEY) else { return Ok(schema.clone()) };
+    let is_plain =
+        |name: &str| schema.field_with_name(name).is_ok_and(|field| matches!(Geometry::of(field), Ok(None)));
+    let untagged: Vec<_> = read(key)?
+        .into_iter()
+        .filter(|declared| is_plain(&declared.name) && !is_native_encoding(&declared.encoding))
+        .collect();
+    let others: HashMap<_, _> = schema
+        .metadata()
+        .iter()
+        .filter(|(key, _)| *key != KEY)
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect();
+    Ok(Arc::new(Schema::new(tagged(schema.fields(), &untagged)?).with_metadata(others)))
+}
+
+/// Adds the `geo` key that GeoPandas looks for in a Feather file. It is written first, so it has no types or box.
+pub fn add_geo_key(schema: &SchemaRef) -> Result<SchemaRef> {
+    let Some((primary, _)) = primary_geometry(schema)? else { return Ok(schema.clone()) };
+    let describe = |(name, mut geometry): (String, Geometry)| {
+        geometry.details.covering = None;
+        (name, write_column(&geometry, &Observed::default()))
+    };
+    let key = write(
+        GeoParquetVersion::V1_1,
+        &primary,
+        geometry_columns(schema)?.into_iter().map(describe).collect(),
+    );
+    let keys: HashMap<_, _> = schema
+        .metadata()
+        .iter()
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .chain([(KEY.into(), key)])
+        .collect();
+    Ok(Arc::new(Schema::clone(schema).with_metadata(keys)))
+}
+
+pub fn write(version: GeoParquetVersion, primary: &str, columns: Map<String, Value>) -> String {
+    json!({"version": version, "primary_column": primary, "columns": columns}).to_string()
+}
+
 /// Reads the key of any version. Only what a reader depends on is checked here.
 pub fn read(text: &str) -> Result<Vec<Declared>> {
     let key: Value =
@@ -89,7 +167,7 @@ fn read_column(name: &str, column: &Value, primary: bool) -> Result<Declared> {
     let crs = match column.get("crs") {
         None => Crs::Implied,
         Some(Value::Null) => Crs::Unknown,
-        Some(Value::String(text)) => text.parse().map_err(invalid)?,
+        Some(Value::String(text)) => Crs::declared(text),
         Some(definition @ Value::Object(_)) => Crs::Projjson(definition.clone().into()),
         Some(other) => return Err(invalid(format!("{other} is not a CRS"))),
     };

@@ -46,7 +46,11 @@ impl Wrapper {
         let mut member = Vec::new();
         match self {
             Self::Gzip => member = sirocco::compress(Format::Gzip, Default::default(), bytes),
-            Self::Zstd => member = zstd::bulk::compress(bytes, zstd::DEFAULT_COMPRESSION_LEVEL)?,
+            Self::Zstd => {
+                let mut compressor = zstd::bulk::Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                compressor.include_checksum(true)?;
+                member = compressor.compress(bytes)?;
+            }
             Self::Bzip2 => {
                 _ = bzip2::read::BzEncoder::new(bytes, Default::default()).read_to_end(&mut member)?
             }

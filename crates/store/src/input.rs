@@ -1,4 +1,4 @@
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::local::{self, Pinned};
 use crate::pipe::Pipe;
-use crate::remote::{Object, ReadAhead};
+use crate::remote::{Object, ReadAhead, whole_body};
 use crate::{Location, Storage, Wrapper};
 
 /// Enough to recognise any format.
@@ -80,26 +80,36 @@ impl Storage {
                 let path = path.clone();
                 Backend::Pipe(Pipe::start(|| File::open(path))?)
             }
-            (remote, _) => Backend::Remote(Object::new(self, remote)?.pinned_to(file.version.clone())),
+            (Location::Http(url), None) => {
+                let (web, url) = (self.web(url), url.clone());
+                Backend::Pipe(Pipe::start(move || Ok(Blocks::new(whole_body(&web, &url)?)))?)
+            }
+            _ => Backend::Remote(Object::new(self, file.clone())?),
         };
         Ok(Input::new(file, backend))
     }
 
-    /// Opens the one file at `location`.
-    pub(crate) fn find(&self, location: &Location) -> Result<Input> {
-        let file = |size, version| FileRef { location: location.clone(), size, version };
-        match location {
-            Location::Standard => self.open(file(None, None)),
-            Location::Local(path) => match path.metadata()? {
-                metadata if metadata.is_file() => {
-                    self.open(file(Some(metadata.len()), Some(local::version(&metadata))))
-                }
-                _ => self.open(file(None, None)),
-            },
-            remote => {
-                let (object, size) = Object::new(self, remote)?.probe(&self.context)?;
-                Ok(Input::new(file(Some(size), object.version()), Backend::Remote(object)))
-            }
+    /// Starts to look for the one file at `location`, so that many can be looked for at once.
+    pub(crate) fn find(&self, location: &Location) -> impl FnOnce() -> Result<Input> + use<> {
+        let probe = location
+            .is_remote()
+            .then(|| Object::at(self, location).map(|object| object.probe(&self.context)));
+        let (storage, location) = (self.clone(), location.clone());
+        move || {
+            let (size, version) = match (&location, probe) {
+                (_, Some(probe)) => match probe?.wait()? {
+                    object if object.file.size.is_some() => {
+                        return Ok(Input::new(object.file.clone(), Backend::Remote(object)));
+                    }
+                    _ => (None, None),
+                },
+                (Location::Local(path), _) => Some(path.metadata()?)
+                    .filter(Metadata::is_file)
+                    .map(|metadata| (metadata.len(), local::version(&metadata)))
+                    .unzip(),
+                _ => (None, None),
+            };
+            storage.open(FileRef { location, size, version })
         }
     }
 }
@@ -123,6 +133,15 @@ impl Input {
 
     pub fn is_remote(&self) -> bool {
         matches!(self.backend, Backend::Remote(_))
+    }
+
+    /// How much of the file's end can be had without a request.
+    pub fn known_tail(&self) -> u64 {
+        let Backend::Remote(object) = &self.backend else { return 0 };
+        object
+            .probed()
+            .filter(|probed| Some(probed.end) == self.file.size)
+            .map_or(0, |probed| probed.end - probed.start)
     }
 
     /// Starts to read `range`, which must lie inside a file that is not a pipe.
@@ -164,8 +183,17 @@ impl Input {
     /// The same content with random access. A pipe or a compressed file is copied to a spill file for that.
     pub fn seekable(self, context: &Context) -> Result<Self> {
         let name = self.file.location.name();
-        if self.file.size.is_some() && Wrapper::split_name(&name).1.is_none() {
+        if self.file.size.is_some() && Wrapper::split_name(&name).1.is_none()
+            || matches!(self.backend, Backend::Spooled(_))
+        {
             return Ok(self);
+        }
+        if self.file.size.is_none() && self.file.location.is_remote() {
+            return Err(Error::new(
+                ErrorKind::Io,
+                "the server does not serve byte ranges, which this format needs",
+            )
+            .with_hint("Download the file first"));
         }
         let (mut content, mut spill) = (self.read(Pass::Last, context)?, context.spill_file()?);
         let size = io::copy(&mut content, &mut spill).map_err(|error| match error.kind() {

@@ -18,8 +18,13 @@ pub struct Listing {
     pub is_directory: bool,
 }
 
-/// Decides by its path below the root whether a directory is worth listing.
-pub type DirectoryFilter<'a> = &'a (dyn Fn(&str) -> bool + Sync);
+/// Rules out directories by their path below the root, so that they are not listed.
+pub trait DirectoryFilter {
+    fn enters(&self, directory: &str) -> bool;
+
+    /// How many levels, of a tree that holds this file, may have directories that are ruled out.
+    fn levels(&self, file: &str) -> usize;
+}
 
 /// A walk below `root`, which is empty or ends in a slash.
 pub(crate) struct Search<'a> {
@@ -27,11 +32,11 @@ pub(crate) struct Search<'a> {
     glob: Option<GlobMatcher>,
     /// How many path parts a match has, unless that is open.
     pub depth: Option<usize>,
-    pub filter: Option<DirectoryFilter<'a>>,
+    pub filter: Option<&'a dyn DirectoryFilter>,
 }
 
 impl<'a> Search<'a> {
-    fn glob(pattern: &'a str, filter: Option<DirectoryFilter<'a>>) -> Result<Option<Self>> {
+    fn glob(pattern: &'a str, filter: Option<&'a dyn DirectoryFilter>) -> Result<Option<Self>> {
         let Some(wildcard) = pattern.find(GLOB_CHARACTERS) else { return Ok(None) };
         let (root, rest) = pattern.split_at(pattern[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
         let glob = GlobBuilder::new(rest).literal_separator(true).build().map_err(Error::usage)?;
@@ -54,7 +59,7 @@ impl<'a> Search<'a> {
     pub fn enters(&self, directory: &str) -> bool {
         !self.is_hidden(directory)
             && self.depth.is_none_or(|depth| directory.split('/').count() < depth)
-            && self.filter.is_none_or(|filter| filter(directory))
+            && self.filter.is_none_or(|filter| filter.enters(directory))
     }
 
     pub fn takes(&self, file: &str) -> bool {
@@ -63,24 +68,41 @@ impl<'a> Search<'a> {
 }
 
 impl Storage {
-    /// Lists `location`. A name that exists is taken as it is, even if it looks like a glob.
-    pub fn list(&self, location: &Location, filter: Option<DirectoryFilter>) -> Result<Listing> {
-        self.search(location, filter).map_err(|error| error.in_file(location))
+    /// Lists each location. A name that exists is taken as it is, even if it looks like a glob. With a `filter`,
+    /// a listing may be empty.
+    pub fn list(&self, locations: &[Location], filter: Option<&dyn DirectoryFilter>) -> Result<Vec<Listing>> {
+        let may_be_file = |location: &Location| match location {
+            Location::Local(path) => !path.is_dir(),
+            Location::Object { key, .. } => !location.ends_in_slash() && !key.contains('*'),
+            Location::Standard | Location::Http(_) => true,
+        };
+        let finds: Vec<_> =
+            locations.iter().map(|location| may_be_file(location).then(|| self.find(location))).collect();
+        let found = locations.iter().zip(finds).map(|(location, find)| (location, find.map(|find| find())));
+        found
+            .map(|(location, file)| {
+                self.search(location, file, filter).map_err(|error| error.in_file(location))
+            })
+            .collect()
     }
 
-    fn search(&self, location: &Location, filter: Option<DirectoryFilter>) -> Result<Listing> {
-        let single = |input| Listing { files: vec![(String::new(), input)], is_directory: false };
-        let (pattern, missing) = match location {
-            Location::Local(path) if path.is_dir() => (path.to_string_lossy(), None),
-            Location::Local(path) if !path.exists() => (path.to_string_lossy(), self.find(location).err()),
-            Location::Object { key, .. } if location.ends_in_slash() || key.contains('*') => {
-                (key.into(), None)
+    fn search(
+        &self,
+        location: &Location,
+        file: Option<Result<Input>>,
+        filter: Option<&dyn DirectoryFilter>,
+    ) -> Result<Listing> {
+        let missing = match file {
+            Some(Err(error)) if error.kind() == ErrorKind::NotFound => Some(error),
+            Some(file) => return Ok(Listing { files: vec![(String::new(), file?)], is_directory: false }),
+            None => None,
+        };
+        let pattern = match location {
+            Location::Local(path) => path.to_string_lossy(),
+            Location::Object { key, .. } => key.into(),
+            Location::Standard | Location::Http(_) => {
+                return Err(Error::new(ErrorKind::NotFound, "no such file"));
             }
-            Location::Object { key, .. } => match self.find(location) {
-                Err(error) if error.kind() == ErrorKind::NotFound => (key.into(), Some(error)),
-                found => return found.map(single),
-            },
-            _ => return self.find(location).map(single),
         };
         let is_local_directory = !location.is_remote() && missing.is_none();
         let as_directory = if pattern.is_empty() || pattern.ends_with('/') {

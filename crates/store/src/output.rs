@@ -72,7 +72,9 @@ impl Storage {
             }
             _ if overwrite => Ok(()),
             Location::Local(path) if path.symlink_metadata().is_ok() => Err(exists()),
-            Location::Object { .. } if Object::new(self, target)?.exists(&self.context)? => Err(exists()),
+            Location::Object { .. } if Object::at(self, target)?.exists(&self.context).wait()? => {
+                Err(exists())
+            }
             _ => Ok(()),
         };
         check().map_err(|error| error.in_file(target))
@@ -90,7 +92,7 @@ impl Storage {
                     let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
                     Backend::Local { hidden: Hidden::beside(&target)?, target }
                 }
-                remote => Backend::Remote(Box::new(Upload::new(Object::new(self, remote)?, &self.context))),
+                remote => Backend::Remote(Box::new(Upload::new(Object::at(self, remote)?, &self.context))),
             })
         };
         Ok(Output {
@@ -106,7 +108,7 @@ impl Storage {
         match file.state {
             State::Sent => Ok(()),
             State::Local { hidden, target } => local::publish(&hidden, &target, overwrite),
-            State::Remote(upload) => upload.publish(Object::new(self, &file.target)?, overwrite),
+            State::Remote(upload) => upload.publish(Object::at(self, &file.target)?, overwrite),
         }
         .map_err(|error| error.in_file(&file.target))
     }
@@ -115,7 +117,7 @@ impl Storage {
         match file.state {
             State::Sent => Ok(()),
             State::Local { hidden, .. } => Ok(fs::remove_file(hidden)?),
-            State::Remote(upload) => upload.discard(Object::new(self, &file.target)?),
+            State::Remote(upload) => upload.discard(Object::at(self, &file.target)?),
         }
     }
 }

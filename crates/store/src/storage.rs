@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use marquet_flow::{Context, Result};
 use parking_lot::Mutex;
+use url::{Position, Url};
 
 use crate::location::Bucket;
-use crate::remote::{Client, Network};
+use crate::remote::{Client, Network, Web};
 
 /// Settings for the object stores, such as `endpoint` or `region`. `Debug` shows only their names.
 #[derive(Clone, Default)]
@@ -25,6 +26,8 @@ pub struct Storage {
     pub(crate) options: Arc<StorageOptions>,
     pub(crate) network: Arc<Network>,
     clients: Arc<Mutex<HashMap<Bucket, Arc<Client>>>>,
+    /// By origin and login.
+    webs: Arc<Mutex<HashMap<String, Arc<Web>>>>,
 }
 
 impl Storage {
@@ -34,6 +37,7 @@ impl Storage {
             options: Arc::new(options.clone()),
             network: Arc::new(Network::new(context, max_requests)?),
             clients: Arc::default(),
+            webs: Arc::default(),
         })
     }
 
@@ -42,9 +46,9 @@ impl Storage {
         Self { options: Arc::new(options.clone()), clients: Arc::default(), ..self.clone() }
     }
 
-    /// How many requests may be in flight.
-    pub fn max_requests(&self) -> usize {
-        self.network.max_requests
+    pub(crate) fn web(&self, url: &Url) -> Arc<Web> {
+        let new = || Arc::new(Web::new(self.network.connector()));
+        self.webs.lock().entry(url[..Position::BeforePath].to_owned()).or_insert_with(new).clone()
     }
 
     pub(crate) fn client(&self, bucket: &Bucket) -> Result<Arc<Client>> {

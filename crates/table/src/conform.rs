@@ -13,7 +13,8 @@ use arrow_cast::{CastOptions, cast, cast_with_options};
 use arrow_schema::{DataType, FieldRef, Fields, SchemaRef};
 use marquet_flow::{Error, Result};
 
-use crate::{Morsel, Stage};
+use crate::geometry::native_encoding;
+use crate::{Morsel, Stage, native_to_wkb};
 
 /// Gives every morsel this schema.
 pub struct Conform(pub SchemaRef);
@@ -65,12 +66,14 @@ fn conform_children(
                 .get(field.name())
                 .copied(),
         };
-        match index {
-            Some(index) => {
-                conform(&arrays[index], field.data_type()).map_err(|error| error.in_column(field.name()))
+        let conformed = match index.map(|index| (&arrays[index], native_encoding(&fields[index]))) {
+            Some((array, Some(encoding))) if *field.data_type() == DataType::Binary => {
+                native_to_wkb(array, encoding)
             }
+            Some((array, _)) => conform(array, field.data_type()),
             None => Ok(new_null_array(field.data_type(), rows)),
-        }
+        };
+        conformed.map_err(|error| error.in_column(field.name()))
     };
     target.iter().enumerate().map(conform_child).collect()
 }
@@ -137,11 +140,11 @@ fn conform_list<O: OffsetSizeTrait>(array: &ArrayRef, item: &FieldRef) -> Result
 
 fn widen(array: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
     let lossy = |value: String| {
-        Error::schema(format!("{value} does not fit {target}, which the column needs for the other inputs"))
+        Error::schema(format!("{value} does not fit {target}, which the other inputs or the output need"))
     };
     let widened = cast_with_options(array, target, &CastOptions { safe: false, ..CastOptions::default() })
         .map_err(|error| lossy(format!("a value ({error})")))?;
-    if target.is_floating() && !array.data_type().is_floating() {
+    if target.is_floating() && !array.data_type().is_floating() || *target == DataType::Date32 {
         let changed = arrow_ord::cmp::distinct(&cast(&widened, array.data_type())?, array)?;
         if let Some(row) = changed.values().set_indices().next() {
             return Err(lossy(array_value_to_string(array, row)?));

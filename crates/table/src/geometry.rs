@@ -49,15 +49,15 @@ impl Geometry {
         Self { crs, edges: None, details: Details { primary: true, ..Details::default() } }
     }
 
-    /// Reads a field's metadata; `None` if it is not WKB geometry.
+    /// Reads a field's metadata; `None` if it is not geometry.
     pub fn of(field: &Field) -> Result<Option<Self>> {
         let get = |key| field.metadata().get(key).map(String::as_str).filter(|text| !text.is_empty());
-        if !matches!(get(EXTENSION_NAME), Some(WKB | "ogc.wkb")) {
+        if !matches!(get(EXTENSION_NAME), Some(WKB | "ogc.wkb")) && native_encoding(field).is_none() {
             return Ok(None);
         }
-        let invalid =
-            |cause| Error::crs(format!("invalid GeoArrow metadata: {cause}")).in_column(field.name());
-        let parse_error = |error: serde_json::Error| invalid(error.to_string());
+
+        let parse_error =
+            |error| Error::crs(format!("invalid GeoArrow metadata: {error}")).in_column(field.name());
         let extension: Value =
             serde_json::from_str(get(EXTENSION_METADATA).unwrap_or("{}")).map_err(parse_error)?;
         let stored: StoredDetails =
@@ -65,7 +65,7 @@ impl Geometry {
         let crs = match &extension["crs"] {
             // In GeoArrow, unlike GeoParquet, no CRS means an unknown one.
             Value::Null => Crs::Unknown,
-            Value::String(text) => text.parse().map_err(invalid)?,
+            Value::String(text) => Crs::declared(text),
             definition => Crs::Projjson(definition.clone().into()),
         };
         Ok(Some(Self {
@@ -79,6 +79,9 @@ impl Geometry {
     pub fn tag(&self, field: Field) -> Field {
         let mut extension =
             self.crs.projjson().map_or(json!({}), |crs| json!({"crs": crs, "crs_type": "projjson"}));
+        if let Crs::Unreadable(text) = &self.crs {
+            extension["crs"] = json!(text);
+        }
         if let Some(edges) = &self.edges {
             extension["edges"] = json!(edges);
         }
@@ -100,6 +103,15 @@ impl Geometry {
         metadata.retain(|key, _| ![EXTENSION_NAME, EXTENSION_METADATA, DETAILS].contains(&key.as_str()));
         field.with_metadata(metadata)
     }
+}
+
+/// The GeoArrow layout of a column that is geometry but not yet WKB.
+pub(crate) fn native_encoding(field: &Field) -> Option<&str> {
+    field
+        .metadata()
+        .get(EXTENSION_NAME)?
+        .strip_prefix("geoarrow.")
+        .filter(|name| crate::is_native_encoding(name))
 }
 
 fn metadata_of(field: &Field) -> HashMap<String, String> {

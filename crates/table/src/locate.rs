@@ -10,7 +10,7 @@ use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow_cast::cast;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use marquet_flow::{Context, Error, Result};
-use marquet_geo::{POINT_LEN, point_wkb, wkt_to_wkb};
+use marquet_geo::{Crs, POINT_LEN, point_wkb, wkt_to_wkb};
 
 use crate::{Geometry, Morsel, RowErrors, Stage};
 
@@ -22,6 +22,7 @@ pub const NULL_WORDS: [&str; 4] = ["NA", "N/A", "NULL", "\\N"];
 pub struct Locate {
     from: From,
     field: Field,
+    crs: Crs,
     context: Context,
 }
 
@@ -45,7 +46,12 @@ impl Locate {
     }
 
     fn new(from: From, name: &str, geometry: &Geometry, context: &Context) -> Self {
-        Self { from, field: geometry.tag(Field::new(name, DataType::Binary, true)), context: context.clone() }
+        Self {
+            from,
+            field: geometry.tag(Field::new(name, DataType::Binary, true)),
+            crs: geometry.crs.clone(),
+            context: context.clone(),
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -108,7 +114,7 @@ impl Stage for Locate {
         let (input, mut errors) = (morsel.clone(), Vec::new());
         let geometry = match &self.from {
             From::Xy(columns) => self.points(&input.batch, columns, &mut errors)?,
-            From::Wkt(column) => shapes(&input.batch, column, &mut errors)?,
+            From::Wkt(column) => shapes(&input.batch, column, &self.crs, &mut errors)?,
         };
         let schema = input.batch.schema_ref();
         let fields = self.place(schema, schema.fields().to_vec(), Arc::new(self.field.clone()))?;
@@ -145,17 +151,22 @@ fn coordinates(batch: &RecordBatch, column: &str, errors: &mut RowErrors) -> Res
     Ok(parsed.collect())
 }
 
-fn shapes(batch: &RecordBatch, column: &str, errors: &mut RowErrors) -> Result<ArrayRef> {
+fn shapes(batch: &RecordBatch, column: &str, crs: &Crs, errors: &mut RowErrors) -> Result<ArrayRef> {
     let text = cast(&batch[column], &DataType::Utf8)?;
     let (mut shapes, mut wkb) =
         (BinaryBuilder::with_capacity(text.len(), text.get_buffer_memory_size()), Vec::new());
+    let id = if crs.is_wgs84() { Some("EPSG:4326".into()) } else { crs.id() };
     for (row, text) in present_text(&text).enumerate() {
         wkb.clear();
         let parsed = text.filter(|text| {
-            let fail = |cause| {
-                Error::data(format!("{} is not WKT: {cause}", crate::excerpt(text))).in_column(column)
+            let error = match wkt_to_wkb(text, &mut wkb) {
+                Ok(srid) if srid.is_none_or(|srid| Some(format!("EPSG:{srid}")) == id) => return true,
+                Ok(_) => Error::crs(format!("{} is not in {crs}", crate::excerpt(text)))
+                    .with_hint("Name its CRS with --src-crs"),
+                Err(cause) => Error::data(format!("{} is not WKT: {cause}", crate::excerpt(text))),
             };
-            wkt_to_wkb(text, &mut wkb).map_err(|cause| errors.push((row, fail(cause)))).is_ok()
+            errors.push((row, error.in_column(column)));
+            false
         });
         shapes.append_option(parsed.map(|_| &wkb));
     }

@@ -23,6 +23,16 @@ pub fn logical_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
         DataType::LargeBinary => span(array.as_binary::<i64>().value_offsets(), &rows).len(),
         DataType::Utf8View => view_bytes(array.as_string_view().views()),
         DataType::BinaryView => view_bytes(array.as_binary_view().views()),
+        DataType::Dictionary(..) if !array.as_any_dictionary().values().is_empty() => {
+            let used = array.slice(rows.start, rows.len());
+            let (keys, values) =
+                (used.as_any_dictionary().normalized_keys(), used.as_any_dictionary().values());
+            keys.iter()
+                .enumerate()
+                .filter(|(row, _)| used.is_valid(*row))
+                .map(|(_, key)| logical_bytes(values, *key..key + 1))
+                .sum()
+        }
         DataType::FixedSizeBinary(width) => width.as_usize() * rows.len(),
         DataType::List(_) => {
             let list = array.as_list::<i32>();

@@ -1,10 +1,12 @@
+use std::any::Any;
 use std::sync::Arc;
 
+use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use marquet_flow::{Context, Result, Task, Tasks};
 use marquet_geo::Bbox;
 
-use crate::{Morsel, Region};
+use crate::{Condition, Morsel, Region};
 
 /// What the job will keep. A source may use this to read less; the stages after it check everything again.
 #[derive(Debug, Clone)]
@@ -12,6 +14,13 @@ pub struct Hints {
     /// The columns that are needed, down to the children of structs.
     pub columns: SchemaRef,
     pub region: Option<Region>,
+    pub condition: Option<Condition>,
+    /// Columns that come from paths, with a row for each file. They stand in place of stored ones.
+    pub keys: RecordBatch,
+    /// The files that their keys do not rule out.
+    pub files: Vec<usize>,
+    /// Every bad row is wanted, not only the first.
+    pub keeps_bad_rows: bool,
     /// The job ends after this many rows of output.
     pub limit: Option<u64>,
     /// Some rows may be dropped, so the limit does not say how many must be read.
@@ -19,18 +28,39 @@ pub struct Hints {
 }
 
 /// A part of one input that can be read alone.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub struct Split {
     /// The index of the file among the source's inputs.
     pub file: usize,
     /// `None` is the whole file.
     pub row_groups: Option<Vec<usize>>,
+    /// What planning found that its source can use again, such as the pages that are left.
+    pub prepared: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl Hints {
+    /// Every row of these columns, from all of so many files.
+    pub fn everything(columns: SchemaRef, files: usize) -> Self {
+        let keys = RecordBatch::new_empty(Arc::new(arrow_schema::Schema::empty()));
+        Self {
+            columns,
+            region: None,
+            condition: None,
+            keys,
+            files: (0..files).collect(),
+            keeps_bad_rows: false,
+            limit: None,
+            is_filtered: false,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
     pub splits: Vec<Split>,
     pub row_groups_total: u64,
+    /// Pages of wanted columns that are ruled out within the row groups that are read.
+    pub pages_skipped: u64,
     /// What reading the splits will fetch; 0 if that is unknown.
     pub bytes: u64,
 }
@@ -41,11 +71,15 @@ impl Plan {
         self.splits.iter().flat_map(|split| &split.row_groups).map(|groups| groups.len() as u64).sum()
     }
 
-    /// One split for each file, given their sizes.
-    pub fn whole_files(sizes: impl Iterator<Item = Option<u64>>) -> Self {
-        let sizes: Vec<_> = sizes.collect();
-        let splits = (0..sizes.len()).map(|file| Split { file, row_groups: None }).collect();
-        Self { splits, row_groups_total: 0, bytes: sizes.into_iter().sum::<Option<u64>>().unwrap_or(0) }
+    /// One split for each hinted file, whose `size` may be unknown.
+    pub fn whole_files(hints: &Hints, size: impl Fn(usize) -> Option<u64>) -> Self {
+        let splits =
+            hints.files.iter().map(|file| Split { file: *file, row_groups: None, prepared: None }).collect();
+        Self {
+            splits,
+            bytes: hints.files.iter().map(|file| size(*file)).sum::<Option<u64>>().unwrap_or(0),
+            ..Self::default()
+        }
     }
 }
 

@@ -161,7 +161,7 @@ fn unite_types(known: &DataType, next: &DataType) -> Result<DataType> {
 }
 
 /// The type that holds both, for one of the two orders of a pair.
-fn wider_scalar(a: &DataType, b: &DataType) -> Option<DataType> {
+pub(crate) fn wider_scalar(a: &DataType, b: &DataType) -> Option<DataType> {
     use DataType::*;
     let width = |data_type: &DataType| data_type.primitive_width().unwrap_or(0);
     let is_bytes = |data_type: &DataType| {

@@ -1,147 +1,129 @@
-//! Fetches a file's footer, and reads its schema and its geometry columns from it.
+//! A file's schema and geometry columns, from its footer.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
-use bytes::Bytes;
-use marquet_flow::{Context, Error, Result};
+use arrow_schema::{DataType, Schema, SchemaRef, TimeUnit};
+use marquet_flow::{Error, Result};
 use marquet_geo::Crs;
-use marquet_store::{Fetch, Input};
-use marquet_table::{Details, Geometry};
+use marquet_table::{Details, Geometry, map_types};
+use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::basic::LogicalType;
+use parquet::basic::{LogicalType, Type};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
+use super::tail::Tail;
 use crate::from_parquet;
 use crate::geo_key::{self, CURVED_EDGES, Declared};
-
-/// A decoded footer takes about this many times its stored size.
-const DECODED_GROWTH: usize = 6;
 
 pub struct Footer {
     pub reader: ArrowReaderMetadata,
     /// With geometry tagged, and without the footer keys that describe the file as it is stored.
     pub schema: SchemaRef,
     pub geometries: Vec<Declared>,
+    /// As much of the page index as came with the footer.
+    pub index: Tail,
+    /// Whether Arrow types were stored. Without them, old types are read as other tools read them.
+    pub has_arrow_schema: bool,
 }
 
-/// A footer on its way.
-pub struct FooterFetch {
-    input: Input,
-    fetch: Fetch,
-    /// The bytes that follow those being fetched.
-    later: Bytes,
+fn damaged(error: parquet::errors::ParquetError) -> Error {
+    Error::data(format!("its footer is damaged ({})", from_parquet(error).cause()))
 }
 
-pub enum Fetched {
-    Footer(Bytes),
-    /// The guess fell short, and the rest has been asked for.
-    Partly(Box<FooterFetch>),
-}
-
-impl FooterFetch {
-    /// Asks for the last `guess` bytes.
-    pub fn start(input: &Input, guess: u64, context: &Context) -> Self {
-        let size = input.file().size.unwrap_or_default();
-        Self {
-            input: input.clone(),
-            fetch: input.fetch(size.saturating_sub(guess)..size, context),
-            later: Bytes::new(),
-        }
-    }
-
-    pub fn advance(self, context: &Context) -> Result<Fetched> {
-        let fetched = self.fetch.wait()?;
-        let tail = if self.later.is_empty() { fetched } else { [fetched, self.later].concat().into() };
-        let size = self.input.file().size.unwrap_or_default();
-        let length = match tail.last_chunk::<8>() {
-            Some([length @ .., b'P', b'A', b'R', b'1']) => u32::from_le_bytes(*length) as usize + 8,
-            Some([.., b'P', b'A', b'R', b'E']) => return Err(Error::data("the file is encrypted")),
-            _ if size == 0 => return Err(Error::data("the file is empty")),
-            _ => {
-                return Err(Error::data(
-                    "it does not end as a Parquet file does, so it is cut short or is something else",
-                ));
-            }
-        };
-        if length as u64 > size {
-            return Err(Error::data("its footer is damaged: it claims to be larger than the file"));
-        }
-        if length * DECODED_GROWTH > context.memory.morsels.capacity() {
-            return Err(context.memory.morsels.refusal(length * DECODED_GROWTH, "its footer"));
-        }
-        if length <= tail.len() {
-            return Ok(Fetched::Footer(tail.slice(tail.len() - length..tail.len() - 8)));
-        }
-        let fetch = self.input.fetch(size - length as u64..size - tail.len() as u64, context);
-        Ok(Fetched::Partly(Box::new(Self { fetch, later: tail, input: self.input })))
-    }
-
-    pub fn finish(mut self, context: &Context) -> Result<Bytes> {
-        loop {
-            match self.advance(context)? {
-                Fetched::Footer(bytes) => return Ok(bytes),
-                Fetched::Partly(rest) => self = *rest,
-            }
-        }
-    }
+pub fn decode_metadata(tail: &Tail) -> Result<ParquetMetaData> {
+    ParquetMetaDataReader::decode_metadata(tail.footer()).map_err(damaged)
 }
 
 impl Footer {
-    pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let damaged = |error| Error::data(format!("its footer is damaged ({})", from_parquet(error).cause()));
-        let metadata = Arc::new(ParquetMetaDataReader::decode_metadata(bytes).map_err(damaged)?);
-        let reader =
+    pub fn decode(tail: Tail) -> Result<Self> {
+        Self::new(Arc::new(decode_metadata(&tail)?), &tail)
+    }
+
+    pub fn new(metadata: Arc<ParquetMetaData>, tail: &Tail) -> Result<Self> {
+        let file = metadata.file_metadata();
+        let has_arrow_schema =
+            file.key_value_metadata().into_iter().flatten().any(|entry| entry.key == ARROW_SCHEMA_META_KEY);
+        let mut reader =
             ArrowReaderMetadata::try_new(metadata.clone(), ArrowReaderOptions::new()).map_err(damaged)?;
+        if !has_arrow_schema
+            && file.schema_descr().columns().iter().any(|leaf| leaf.physical_type() == Type::INT96)
+        {
+            reader = ArrowReaderMetadata::try_new(
+                metadata.clone(),
+                ArrowReaderOptions::new().with_schema(int96_as_microseconds(&reader)),
+            )
+            .map_err(damaged)?;
+        }
         let mut keys: HashMap<_, _> =
             reader.schema().metadata().iter().map(|(key, value)| (key.clone(), value.clone())).collect();
-        let stored = metadata.file_metadata().key_value_metadata().into_iter().flatten();
-        let geo = stored.filter(|entry| entry.key == geo_key::KEY).find_map(|entry| entry.value.as_deref());
-        let mut geometries = geo.map(geo_key::read).transpose()?.unwrap_or_default();
-        add_native_columns(&metadata, &mut keys, &mut geometries)?;
+        let mut geometries = geo_key::stored(file).map(geo_key::read).transpose()?.unwrap_or_default();
+        add_native_columns(&metadata, &keys, &mut geometries)?;
         keys.remove(geo_key::KEY);
         // Tools that drop a column often leave its description behind.
         geometries.retain(|declared| reader.schema().column_with_name(&declared.name).is_some());
-        let tag = |field: &Arc<Field>| match geometries.iter().find(|declared| declared.name == *field.name())
-        {
-            Some(declared) => {
-                tagged(field, declared).map(Arc::new).map_err(|error| error.in_column(field.name()))
-            }
-            None => Ok(field.clone()),
-        };
-        let fields = reader.schema().fields().iter().map(tag).collect::<Result<Fields>>()?;
-        Ok(Self { reader, schema: Arc::new(Schema::new(fields).with_metadata(keys)), geometries })
+        let schema = Arc::new(
+            Schema::new(geo_key::tagged(reader.schema().fields(), &geometries)?).with_metadata(keys),
+        );
+        let index_start = metadata
+            .row_groups()
+            .iter()
+            .flat_map(|group| group.columns())
+            .filter_map(|chunk| chunk.column_index_offset())
+            .min();
+        let index = index_start.map_or_else(Tail::default, |start| tail.index_from(start as u64));
+        Ok(Self { reader, schema, geometries, index, has_arrow_schema })
     }
 
     pub fn metadata(&self) -> &ParquetMetaData {
         self.reader.metadata()
     }
 
+    /// A reader of the same types for the same file's metadata, with something added.
+    pub fn reader_of(&self, metadata: ParquetMetaData) -> Result<ArrowReaderMetadata> {
+        let options = if self.has_arrow_schema {
+            ArrowReaderOptions::new()
+        } else {
+            ArrowReaderOptions::new().with_schema(self.reader.schema().clone())
+        };
+        ArrowReaderMetadata::try_new(Arc::new(metadata), options).map_err(damaged)
+    }
+
+    pub fn bytes(&self) -> usize {
+        // The two Arrow schemas take about as much as the rest of a small footer.
+        self.metadata().memory_size() + self.index.len() + 2 * self.schema.fields().size()
+    }
+
     pub fn geometry(&self, column: &str) -> Option<&Declared> {
         self.geometries.iter().find(|declared| declared.name == column)
     }
+
+    pub fn leaf(&self, path: &[String]) -> Option<usize> {
+        self.metadata()
+            .file_metadata()
+            .schema_descr()
+            .columns()
+            .iter()
+            .position(|leaf| leaf.path().parts() == path)
+    }
 }
 
-fn tagged(field: &Field, declared: &Declared) -> Result<Field> {
-    let is_binary = matches!(
-        field.data_type(),
-        DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::Null
-    );
-    if !declared.encoding.eq_ignore_ascii_case("WKB") || !is_binary {
-        return Err(Error::data(format!(
-            "geometry encoded as {:?} in a column of {} cannot be read",
-            declared.encoding,
-            field.data_type()
-        )));
-    }
-    Ok(declared.geometry.tag(field.clone()))
+/// Nanoseconds would wrap outside the years 1677 to 2262, and Spark and Hive tables are full of 9999-12-31.
+fn int96_as_microseconds(reader: &ArrowReaderMetadata) -> SchemaRef {
+    let leaves = std::cell::RefCell::new(reader.parquet_schema().columns().iter());
+    let replacement = |data_type: &DataType| {
+        let is_int96 = !data_type.is_nested() && leaves.borrow_mut().next()?.physical_type() == Type::INT96;
+        is_int96.then_some(DataType::Timestamp(TimeUnit::Microsecond, None))
+    };
+    let fields: Vec<_> =
+        reader.schema().fields().iter().map(|field| map_types(field, &replacement)).collect();
+    Arc::new(Schema::new(fields).with_metadata(reader.schema().metadata().clone()))
 }
 
 /// Adds what the GEOMETRY and GEOGRAPHY types say. Where such a type is silent, the `geo` key stands.
 fn add_native_columns(
     metadata: &ParquetMetaData,
-    keys: &mut HashMap<String, String>,
+    keys: &HashMap<String, String>,
     geometries: &mut Vec<Declared>,
 ) -> Result<()> {
     let leaves = metadata.file_metadata().schema_descr().columns().iter();
@@ -165,14 +147,12 @@ fn add_native_columns(
             _ => continue,
         };
         let crs = crs.as_deref().filter(|crs| !crs.is_empty()).map(|crs| {
-            crs.strip_prefix("projjson:")
-                .and_then(|key| keys.get(key))
-                .map_or(crs, String::as_str)
-                .parse::<Crs>()
+            Crs::declared(
+                crs.strip_prefix("projjson:").and_then(|key| keys.get(key)).map_or(crs, String::as_str),
+            )
         });
         let Some(declared) = geometries.iter_mut().find(|declared| declared.name == leaf.name()) else {
-            let crs =
-                crs.unwrap_or(Ok(Crs::Implied)).map_err(|cause| Error::crs(cause).in_column(leaf.name()))?;
+            let crs = crs.unwrap_or(Crs::Implied);
             let geometry = Geometry { crs, edges, details: Details::default() };
             geometries.push(Declared {
                 name: leaf.name().into(),
@@ -186,8 +166,8 @@ fn add_native_columns(
         };
         declared.geometry.edges = edges.or(declared.geometry.edges.take());
         match crs {
-            Some(Ok(crs)) if declared.geometry.crs == Crs::Implied => declared.geometry.crs = crs,
-            Some(Ok(crs)) if !crs.same_as(&declared.geometry.crs) => {
+            Some(crs) if declared.geometry.crs == Crs::Implied => declared.geometry.crs = crs,
+            Some(crs) if !matches!(crs, Crs::Unreadable(_)) && !crs.same_as(&declared.geometry.crs) => {
                 let cause = format!(
                     "its Parquet type gives the CRS {crs}, but its `geo` metadata gives {}",
                     declared.geometry.crs

@@ -3,16 +3,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use marquet_flow::{Context, Error, Position, Result, Task};
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Field, Schema};
+use marquet_flow::{Context, Error, Position, Result, Task, catch_panic};
 use marquet_store::Input;
-use marquet_table::{Hints, Morsel, Origin, RowNumbers};
+use marquet_table::{Hints, Morsel, Origin, RowNumbers, is_native_encoding, native_to_wkb};
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use parquet::basic::Type;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy};
+use parquet::basic::{ConvertedType, Type};
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::footer::Footer;
 use super::leaves::wanted_leaves;
+use super::pages::{Pages, Part};
 use super::ranges::{Ranges, merged};
 use crate::from_parquet;
 
@@ -35,6 +38,7 @@ pub struct FileReader {
     pub input: Input,
     pub footer: Arc<Footer>,
     pub leaves: Vec<usize>,
+    pub pages: Option<Arc<Pages>>,
     /// The number of each group's first row, counted from 1.
     first_rows: Vec<u64>,
 }
@@ -45,7 +49,7 @@ impl FileReader {
         let rows = footer.metadata().row_groups().iter().map(|group| group.num_rows() as u64);
         let first_rows =
             rows.scan(1u64, |next, rows| Some(std::mem::replace(next, next.saturating_add(rows)))).collect();
-        Self { index, input: input.clone(), footer, leaves, first_rows }
+        Self { index, input: input.clone(), footer, leaves, pages: None, first_rows }
     }
 
     fn chunks(&self, group: usize) -> impl Iterator<Item = &ColumnChunkMetaData> {
@@ -56,8 +60,47 @@ impl FileReader {
         self.footer.metadata().row_group(group).num_rows().max(0) as usize
     }
 
+    /// Says where the crate's reading of an old type is not the whole value.
+    pub fn check_types(&self, context: &Context) -> Result<()> {
+        let leaves = self
+            .leaves
+            .iter()
+            .map(|leaf| self.footer.metadata().file_metadata().schema_descr().column(*leaf));
+        for leaf in leaves.filter(|_| !self.footer.has_arrow_schema) {
+            if leaf.converted_type() == ConvertedType::INTERVAL {
+                let error = Error::schema("intervals cannot be read without losing their months")
+                    .with_hint("Leave it out with --exclude-columns");
+                return Err(error.in_file(self.input.name()).in_column(leaf.path().string()));
+            }
+            if leaf.physical_type() == Type::INT96 {
+                context.progress.note(
+                    "int96",
+                    "INT96 timestamps were read in microseconds, as Spark and DuckDB read them",
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// What is left of the group, if some of its pages were ruled out.
+    pub fn part(&self, group: usize) -> Option<&Part> {
+        self.pages.as_ref()?.groups.get(&group)
+    }
+
+    /// What reading the group fetches.
+    pub fn bytes(&self, group: usize) -> Result<u64> {
+        Ok(merged(self.ranges(group)?, self.input.is_remote())
+            .iter()
+            .map(|range| range.end - range.start)
+            .sum())
+    }
+
+    fn ranges(&self, group: usize) -> Result<Vec<Range<u64>>> {
+        self.part(group).map_or_else(|| self.chunk_ranges(group), |part| Ok(part.bytes.clone()))
+    }
+
     /// The bytes of each wanted column.
-    pub fn ranges(&self, group: usize) -> Result<Vec<Range<u64>>> {
+    pub fn chunk_ranges(&self, group: usize) -> Result<Vec<Range<u64>>> {
         let range = |chunk: &ColumnChunkMetaData| {
             let start =
                 u64::try_from(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset())).ok()?;
@@ -119,8 +162,17 @@ impl FileReader {
         ranges: Ranges,
         morsel_rows: usize,
     ) -> Result<impl Iterator<Item = Result<Morsel>> + use<>> {
-        let builder =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(ranges.clone(), self.footer.reader.clone());
+        let (part, metadata) = (self.part(group), self.pages.as_ref().filter(|_| self.part(group).is_some()));
+        let metadata = metadata.map_or(&self.footer.reader, |pages| &pages.reader).clone();
+        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(ranges.clone(), metadata);
+        if let Some(part) = part {
+            // The other policy decodes across gaps, whose pages were not fetched.
+            let selection =
+                RowSelection::from_consecutive_ranges(part.rows.iter().cloned(), self.rows(group));
+            builder = builder
+                .with_row_selection(selection)
+                .with_row_selection_policy(RowSelectionPolicy::Selectors);
+        }
         let mask = ProjectionMask::leaves(builder.parquet_schema(), self.leaves.iter().copied());
         let mut batches = builder
             .with_row_groups(vec![group])
@@ -128,23 +180,54 @@ impl FileReader {
             .with_batch_size(morsel_rows)
             .build()
             .map_err(from_parquet)?;
-        let (file, name, mut next_row) = (self.index, self.input.name().clone(), self.first_rows[group]);
-        let end_row = next_row + self.rows(group) as u64;
-        Ok(std::iter::from_fn(move || {
+        let (file, name, footer, first_row) =
+            (self.index, self.input.name().clone(), self.footer.clone(), self.first_rows[group]);
+        let rows =
+            part.map_or_else(|| std::iter::once(0..self.rows(group)).collect(), |part| part.rows.clone());
+        let (is_whole, mut left) = (rows.len() == 1, rows.iter().map(Range::len).sum::<usize>());
+        let mut numbers = rows.into_iter().flatten().map(move |row| first_row + row as u64);
+        let mut next = move || {
             let damaged = |cause: String| Error::data(format!("row group {group} is damaged ({cause})"));
-            let batch = match batches.next() {
-                None if next_row == end_row => return None,
-                None => Err(damaged("it does not hold the number of rows that it declares".into())),
-                Some(batch) => {
-                    batch.map_err(|error| ranges.failure().unwrap_or_else(|| damaged(error.to_string())))
-                }
+            let batch = match batches
+                .next()
+                .transpose()
+                .map_err(|error| ranges.failure().unwrap_or_else(|| damaged(error.to_string())))?
+            {
+                None if left == 0 => return Ok(None),
+                Some(batch) if (1..=left).contains(&batch.num_rows()) => batch,
+                _ => return Err(damaged("it does not hold the number of rows that it declares".into())),
             };
-            let origin =
-                Origin { file, name: name.clone(), unit: Position::Row, numbers: RowNumbers::From(next_row) };
-            next_row += batch.as_ref().map_or(0, |batch| batch.num_rows() as u64);
-            Some(batch.map(|batch| Morsel::new(batch, origin)).map_err(|error| error.in_file(&name)))
+            left -= batch.num_rows();
+            let numbers = match is_whole {
+                true => RowNumbers::From(
+                    numbers.nth(batch.num_rows() - 1).map_or(0, |last| last + 1 - batch.num_rows() as u64),
+                ),
+                false => RowNumbers::Listed(numbers.by_ref().take(batch.num_rows()).collect()),
+            };
+            Ok(Some((with_wkb(batch, &footer)?, numbers)))
+        };
+        Ok(std::iter::from_fn(move || {
+            let morsel = |(batch, numbers)| {
+                Morsel::new(batch, Origin { file, name: name.clone(), unit: Position::Row, numbers })
+            };
+            catch_panic(&mut next)
+                .map(|next| next.map(morsel))
+                .map_err(|error| error.in_file(&name))
+                .transpose()
         }))
     }
+}
+
+fn with_wkb(mut batch: RecordBatch, footer: &Footer) -> Result<RecordBatch> {
+    for declared in footer.geometries.iter().filter(|declared| is_native_encoding(&declared.encoding)) {
+        let Ok(index) = batch.schema_ref().index_of(&declared.name) else { continue };
+        let (mut fields, mut columns) = (batch.schema_ref().fields().to_vec(), batch.columns().to_vec());
+        columns[index] = native_to_wkb(&columns[index], &declared.encoding)
+            .map_err(|error| error.in_column(&declared.name))?;
+        fields[index] = Arc::new(Field::new(&declared.name, DataType::Binary, true));
+        batch = RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?;
+    }
+    Ok(batch)
 }
 
 /// About what a column chunk takes as Arrow arrays.

@@ -1,27 +1,29 @@
 //! The Parquet reader: footers first, then only the row groups and columns that the hints leave.
 
 mod bounds;
+mod facts;
 mod footer;
 mod group;
 mod leaves;
+mod pages;
+mod plan;
 mod ranges;
+mod statistics;
+mod tail;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
-use marquet_flow::{Context, Reservation, Result, Tasks, catch_panic};
+use marquet_flow::{Context, Reservation, Result, Tasks};
 use marquet_geo::Bbox;
 use marquet_store::Input;
 use marquet_table::{Hints, Morsel, Plan, Source, Split, tasks_of};
 
-use self::bounds::{Bounds, file_extent};
-use self::footer::{Fetched, Footer, FooterFetch};
+use self::bounds::file_extent;
+pub use self::facts::{Content, FileFacts, GroupFacts, facts};
+use self::footer::Footer;
 use self::group::FileReader;
-
-/// How much of a file's end is fetched in the hope that it holds the footer.
-const FOOTER_GUESS: u64 = 64 << 10;
-const FOOTERS_AHEAD: usize = 64;
+use self::tail::FILES_AT_ONCE;
 
 pub struct ParquetSource {
     files: Vec<File>,
@@ -44,11 +46,14 @@ impl ParquetSource {
             input.seekable(context).map_err(|error| error.in_file(name))
         });
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
-        let mut files: Vec<File> = Vec::new();
-        for (input, footer) in inputs.iter().zip(footers(inputs.iter().cloned(), context)) {
+        let (mut files, mut kept_bytes) = (Vec::<File>::new(), 0);
+        for (input, footer) in inputs.iter().zip(tail::decoded(inputs.clone(), Footer::decode, context)) {
             let footer = footer?;
             let last_schema = files.last().map(|last| &last.schema).filter(|last| **last == footer.schema);
-            let memory = context.memory.read_ahead.try_reserve(footer.metadata().memory_size());
+            // A part of the share is left for page indexes.
+            kept_bytes += footer.bytes();
+            let may_keep = kept_bytes <= context.memory.read_ahead.capacity() / 4 * 3;
+            let memory = may_keep.then(|| context.memory.read_ahead.charge(footer.bytes()));
             files.push(File {
                 input: input.clone(),
                 schema: last_schema.unwrap_or(&footer.schema).clone(),
@@ -81,40 +86,12 @@ impl ParquetSource {
         let (files, hints): (Vec<_>, _) = (indexes.into_iter().map(known).collect(), hints.clone());
         let forgotten: Vec<_> =
             files.iter().filter(|(.., footer)| footer.is_none()).map(|(_, input, _)| input.clone()).collect();
-        let mut fetched = footers(forgotten.into_iter(), context);
+        let mut fetched = tail::decoded(forgotten, Footer::decode, context);
         files.into_iter().filter_map(move |(index, input, footer)| {
             let footer = footer.map(Ok).or_else(|| fetched.next().map(|footer| footer.map(Arc::new)))?;
             Some(footer.map(|footer| FileReader::new(index, &input, footer, &hints)))
         })
     }
-}
-
-/// The inputs' footers in order, with many requests in flight.
-fn footers<I: Iterator<Item = Input>>(
-    mut inputs: I,
-    context: &Context,
-) -> impl Iterator<Item = Result<Footer>> + use<I> {
-    let (context, mut ready) = (context.clone(), VecDeque::new());
-    std::iter::from_fn(move || {
-        if ready.is_empty() {
-            let started: Vec<_> = inputs
-                .by_ref()
-                .take(FOOTERS_AHEAD)
-                .map(|input| (FooterFetch::start(&input, FOOTER_GUESS, &context), input))
-                .collect();
-            ready.extend(started.into_iter().map(|(fetch, input)| (fetch.advance(&context), input)));
-        }
-        let (fetched, input) = ready.pop_front()?;
-        let bytes = fetched.and_then(|fetched| match fetched {
-            Fetched::Footer(bytes) => Ok(bytes),
-            Fetched::Partly(rest) => rest.finish(&context),
-        });
-        Some(
-            bytes
-                .and_then(|bytes| catch_panic(|| Footer::decode(&bytes)))
-                .map_err(|error| error.in_file(input.name())),
-        )
-    })
 }
 
 impl File {
@@ -138,44 +115,36 @@ impl Source for ParquetSource {
     }
 
     fn plan(&self, hints: &Hints, context: &Context) -> Result<Plan> {
-        let may_meet = |bbox: Option<Bbox>| {
-            hints.region.as_ref().zip(bbox).is_none_or(|(region, bbox)| region.may_meet(&bbox))
+        let may_meet = |file: &File| {
+            hints.region.as_ref().is_none_or(|region| {
+                file.extent(&region.column).is_none_or(|extent| region.may_meet(&extent))
+            })
         };
-        let column = hints.region.as_ref().map_or("", |region| &region.column);
-        let candidates = (0..self.files.len()).filter(|index| may_meet(self.files[*index].extent(column)));
+        let candidates = hints.files.iter().copied().filter(|index| may_meet(&self.files[*index]));
         let mut plan = Plan {
             row_groups_total: self.files.iter().map(|file| file.row_groups as u64).sum(),
             ..Plan::default()
         };
+        let (mut batch, mut batch_bytes) = (Vec::new(), 0);
         for reader in self.readers(candidates.collect(), hints, context) {
             let reader = reader?;
-            let (bounds, groups) =
-                (Bounds::of(&reader.footer, column), reader.footer.metadata().row_groups());
-            let kept: Vec<_> = (0..groups.len())
-                .filter(|group| reader.rows(*group) > 0 && may_meet(bounds.of_group(&groups[*group])))
-                .collect();
-            if hints.region.is_some()
-                && groups.len() > 1
-                && groups.iter().all(|group| bounds.of_group(group).is_none())
-            {
-                context.progress.note("no_covering", "the input has no spatial statistics, so it was scanned; `marquet prepare` would make this fast");
-            }
-            for group in &kept {
-                let ranges = reader.ranges(*group).map_err(|error| error.in_file(reader.input.name()))?;
-                plan.bytes += ranges.iter().map(|range| range.end - range.start).sum::<u64>();
-            }
-            if !kept.is_empty() {
-                plan.splits.push(Split { file: reader.index, row_groups: Some(kept) });
+            reader.check_types(context)?;
+            batch_bytes += reader.footer.bytes();
+            batch.push(reader);
+            if batch.len() == FILES_AT_ONCE || batch_bytes > context.memory.morsels.capacity() / 4 {
+                plan::add_files(&mut plan, std::mem::take(&mut batch), hints, context)?;
+                batch_bytes = 0;
             }
         }
-        Ok(plan)
+        plan::add_files(&mut plan, batch, hints, context).map(|()| plan)
     }
 
     fn read(self: Arc<Self>, splits: Vec<Split>, hints: Hints, context: Context) -> Tasks<Morsel> {
         let readers = self.readers(splits.iter().map(|split| split.file).collect(), &hints, &context);
         let mut rows_wanted = hints.limit.filter(|_| !hints.is_filtered).map(|limit| limit as usize);
         tasks_of(readers.zip(splits), move |(reader, split)| {
-            let (reader, context) = (reader?, context.clone());
+            let (mut reader, context) = (reader?, context.clone());
+            reader.pages = split.prepared.and_then(|pages| pages.downcast().ok());
             let groups =
                 split.row_groups.unwrap_or_else(|| (0..reader.footer.metadata().num_row_groups()).collect());
             let with_need = |group: usize| {

@@ -22,7 +22,7 @@ use parquet::file::writer::TrackedWrite;
 use parquet::geospatial::bounding_box::BoundingBox;
 use parquet::geospatial::statistics::GeospatialStatistics;
 use parquet::schema::types::{SchemaDescriptor, Type};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::layout::Layout;
 use crate::geo_key::{self, CURVED_EDGES, Observed};
@@ -98,10 +98,7 @@ pub fn encode(
         columns.insert(name.clone(), geo_key::write_column(geometry, &observed));
     }
     if let Some((primary, _)) = layout.geometries.iter().find(|(_, geometry)| geometry.details.primary) {
-        keys.insert(
-            geo_key::KEY.into(),
-            json!({"version": version, "primary_column": primary, "columns": columns}).to_string(),
-        );
+        keys.insert(geo_key::KEY.into(), geo_key::write(version, primary, columns));
     }
     let fields: Fields =
         layout.columns.iter().map(|column| Geometry::untag(Field::clone(&column.field))).collect();
@@ -189,6 +186,7 @@ fn native_type(plain: &Type, geometry: &Geometry) -> Result<Type, ParquetError> 
         Crs::Implied => None,
         Crs::Unknown => Some("srid:0".to_owned()),
         Crs::Projjson(definition) => Some(definition.to_string()),
+        Crs::Unreadable(text) => Some(text.clone()),
     };
     let logical = match &geometry.edges {
         None => LogicalType::geometry(crs),

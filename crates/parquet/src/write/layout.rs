@@ -84,12 +84,16 @@ impl Column {
 }
 
 /// Parquet has no seconds and no 64-bit dates. Left as they are, other readers would see bare integers.
+/// A row group may hold more categories than narrow keys can number.
 fn storable(field: &FieldRef) -> FieldRef {
     map_types(field, &|data_type| match data_type {
         DataType::Timestamp(TimeUnit::Second, zone) => {
             Some(DataType::Timestamp(TimeUnit::Millisecond, zone.clone()))
         }
         DataType::Time32(TimeUnit::Second) => Some(DataType::Time32(TimeUnit::Millisecond)),
+        DataType::Dictionary(keys, values) if keys.primitive_width() < Some(4) => {
+            Some(DataType::Dictionary(DataType::Int32.into(), values.clone()))
+        }
         DataType::Date64 => Some(DataType::Date32),
         _ => None,
     })

@@ -17,6 +17,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use marquet_flow::{Context, Pending, Reservation, Result, Weigh};
+use marquet_geo::SpatialOrder;
 use marquet_store::{Output, StagedFile};
 use marquet_table::{Morsel, Sink, conform_batch, logical_bytes, rows_within};
 use parquet::file::writer::TrackedWrite;
@@ -192,6 +193,17 @@ impl ParquetSink {
         Ok(())
     }
 
+    fn judge_order(&self) {
+        let Some(primary) = self.layout.geometries.iter().position(|(_, geometry)| geometry.details.primary)
+        else {
+            return;
+        };
+        let boxes: Vec<_> = self.written.iter().map(|group| group.observed[primary].extent).collect();
+        if SpatialOrder::of(&boxes).is_some_and(|order| !order.is_sorted) {
+            self.context.progress.note("unsorted", "the rows are not in spatial order, so boxes cannot skip row groups; `marquet prepare` sorts them");
+        }
+    }
+
     fn write_oldest(&mut self) -> Result<()> {
         let Some(ClosedGroup { rows, observed, columns }) = self.encoding.pop_front() else { return Ok(()) };
         let mut chunks = Vec::with_capacity(self.layout.leaves());
@@ -203,7 +215,8 @@ impl ParquetSink {
         self.written.push(WrittenGroup { rows, chunks, observed });
         let share = &self.context.memory.sink;
         if self.footer_memory.bytes() > share.capacity() {
-            let what = format!("the footer of more than {} row groups", self.written.len());
+            let what =
+                format!("the footer, at {} column chunks so far,", self.written.len() * self.layout.leaves());
             return Err(share.refusal(2 * self.footer_memory.bytes(), &what));
         }
         Ok(())
@@ -238,6 +251,7 @@ impl Sink for ParquetSink {
         while !self.encoding.is_empty() {
             self.write_oldest()?;
         }
+        self.judge_order();
         let footer = footer::encode(
             self.file.bytes_written(),
             &self.layout,

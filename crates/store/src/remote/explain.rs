@@ -54,6 +54,10 @@ pub fn explain(error: &StoreError, service: &str, login_hint: &str) -> Error {
         _ if !transport.is_empty() => {
             Error::new(ErrorKind::Io, format!("the connection to {service} kept failing ({root_cause})"))
         }
+        _ if text.contains("redirect without") => {
+            Error::new(ErrorKind::Io, "the bucket is in another region")
+                .with_hint("Give --storage-option region=NAME")
+        }
         _ if !detail.is_empty() => {
             Error::new(ErrorKind::Io, format!("{service} answered with an error{detail}"))
         }

@@ -1,14 +1,16 @@
 //! Object stores and HTTP. Their I/O runs on one small tokio runtime, and callers wait on channels.
 
 mod client;
+mod clouds;
 mod explain;
+mod listing;
 mod network;
 mod object;
 mod read_ahead;
-mod s3;
 mod upload;
 
 pub(crate) use client::Client;
+pub(crate) use clouds::http::{Web, whole_body};
 pub(crate) use network::Network;
 pub(crate) use object::Object;
 pub(crate) use read_ahead::ReadAhead;

@@ -1,7 +1,7 @@
 //! The runtime, the limit on requests, and the HTTP layer under every store.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,7 +11,7 @@ use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
     ReqwestConnector,
 };
-use object_store::{BackoffConfig, ClientOptions, HeaderValue, RetryConfig};
+use object_store::{BackoffConfig, ClientConfigKey, ClientOptions, HeaderValue, RetryConfig};
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::Semaphore;
@@ -26,7 +26,6 @@ tokio::task_local! {
 }
 
 pub struct Network {
-    pub max_requests: usize,
     permits: Arc<Semaphore>,
     progress: Arc<Progress>,
 }
@@ -37,11 +36,7 @@ impl Network {
         if max_requests == 0 {
             return Err(Error::usage("--max-requests must be at least 1"));
         }
-        Ok(Self {
-            max_requests,
-            permits: Arc::new(Semaphore::new(max_requests)),
-            progress: context.progress.clone(),
-        })
+        Ok(Self { permits: Arc::new(Semaphore::new(max_requests)), progress: context.progress.clone() })
     }
 
     /// Starts `request` when a permit is free, in the order of the calls. Cancellation abandons it.
@@ -73,12 +68,12 @@ impl Network {
     }
 
     pub fn connector(&self) -> Connector {
-        Connector(self.progress.clone())
+        Connector { progress: self.progress.clone(), bucket_region: Arc::default() }
     }
 }
 
 /// The process's runtime. A forked child has none of its threads, so it starts its own.
-fn runtime() -> Result<Handle> {
+pub fn runtime() -> Result<Handle> {
     static RUNTIME: Mutex<Option<(u32, Handle)>> = Mutex::new(None);
     let mut slot = RUNTIME.lock();
     if let Some((_, handle)) = slot.as_ref().filter(|(process, _)| *process == std::process::id()) {
@@ -92,13 +87,16 @@ fn runtime() -> Result<Handle> {
 }
 
 /// Limits silence rather than total time, since a large body on a slow link takes as long as it takes.
-pub fn client_options(endpoint: Option<&str>) -> ClientOptions {
+pub fn client_defaults(endpoint: Option<&str>) -> [(ClientConfigKey, String); 5] {
     let is_plain = endpoint.is_some_and(|endpoint| endpoint.starts_with("http://"));
-    ClientOptions::new()
-        .with_timeout_disabled()
-        .with_connect_timeout(Duration::from_secs(3))
-        .with_read_timeout(Duration::from_secs(60))
-        .with_allow_http(is_plain)
+    [
+        (ClientConfigKey::Timeout, "24h".into()),
+        (ClientConfigKey::ConnectTimeout, "3s".into()),
+        (ClientConfigKey::ReadTimeout, "60s".into()),
+        (ClientConfigKey::AllowHttp, is_plain.to_string()),
+        // Loading them takes longer than a request to a nearby server.
+        (ClientConfigKey::NoSystemCertificates, is_plain.to_string()),
+    ]
 }
 
 pub fn retry_config() -> RetryConfig {
@@ -110,8 +108,11 @@ pub fn retry_config() -> RetryConfig {
     RetryConfig { backoff, max_retries: 10, retry_timeout: Duration::from_secs(180) }
 }
 
-#[derive(Debug)]
-pub struct Connector(Arc<Progress>);
+#[derive(Debug, Clone)]
+pub struct Connector {
+    progress: Arc<Progress>,
+    pub bucket_region: Arc<OnceLock<String>>,
+}
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
@@ -120,7 +121,7 @@ impl HttpConnector for Connector {
         rustls::crypto::ring::default_provider().install_default().ok();
         Ok(HttpClient::new(Watched {
             client: ReqwestConnector::default().connect(options)?,
-            progress: self.0.clone(),
+            connector: self.clone(),
             has_answered: AtomicBool::new(false),
             failures: AtomicUsize::new(0),
         }))
@@ -130,7 +131,7 @@ impl HttpConnector for Connector {
 #[derive(Debug)]
 struct Watched {
     client: HttpClient,
-    progress: Arc<Progress>,
+    connector: Connector,
     has_answered: AtomicBool,
     failures: AtomicUsize,
 }
@@ -138,12 +139,19 @@ struct Watched {
 #[async_trait]
 impl HttpService for Watched {
     async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        self.progress.requests.add(1);
+        self.connector.progress.requests.add(1);
         if CREATE_ONLY.try_get().unwrap_or(false) && request.method() == "POST" {
             request.headers_mut().insert("if-none-match", HeaderValue::from_static("*"));
         }
         let response = self.client.execute(request).await;
         self.has_answered.fetch_or(response.is_ok(), Relaxed);
+        if let Some(refusal) = response.as_ref().ok().filter(|response| matches!(response.status().as_u16(), 301 | 400))
+            && let Some(region) = refusal.headers().get("x-amz-bucket-region").and_then(|region| region.to_str().ok())
+            // It becomes part of a host name.
+            && region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        {
+            self.connector.bucket_region.get_or_init(|| region.into());
+        }
         response.map_err(|error| {
             let is_hopeless = error.kind() == HttpErrorKind::Connect
                 && !self.has_answered.load(Relaxed)

@@ -2,15 +2,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use marquet_flow::{Cancel, Context, Error, ErrorKind, Pending, Result};
+use marquet_flow::{Cancel, Context, Pending, Result};
 use object_store::path::Path;
-use object_store::{GetOptions, GetRange, ObjectStoreExt};
+use object_store::{Error as StoreError, GetOptions, GetRange, ObjectMeta, ObjectStoreExt};
 
 use super::Client;
 use super::client::key_path;
+use super::clouds::Connection;
 use crate::input::changed;
 use crate::location::Cloud;
-use crate::{Fetch, Location, Storage};
+use crate::{Fetch, FileRef, Location, Storage};
 
 /// The request that finds a file's size also brings this much of it.
 pub const PROBE_BYTES: u64 = 64 << 10;
@@ -18,72 +19,103 @@ pub const PROBE_BYTES: u64 = 64 << 10;
 /// One remote file.
 #[derive(Clone)]
 pub struct Object {
-    pub client: Arc<Client>,
-    pub path: Path,
-    pub location: Location,
-    version: Option<String>,
+    client: Arc<Client>,
+    path: Path,
+    pub file: FileRef,
     /// The offset and the bytes that the probe brought.
     probed: Option<(u64, Bytes)>,
 }
 
 impl Object {
-    pub fn new(storage: &Storage, location: &Location) -> Result<Self> {
-        let (client, path) = match location {
+    /// A file whose size and version are not known.
+    pub fn at(storage: &Storage, location: &Location) -> Result<Self> {
+        Self::new(storage, FileRef { location: location.clone(), size: None, version: None })
+    }
+
+    pub fn new(storage: &Storage, file: FileRef) -> Result<Self> {
+        let (client, path) = match &file.location {
             Location::Object { bucket, key } => (storage.client(bucket)?, key_path(key)?),
-            _ => return Err(Error::usage("only s3:// is supported")),
+            Location::Http(url) => {
+                (Arc::new(Client::new(storage.web(url).connect(url)?, storage)), Path::default())
+            }
+            Location::Standard | Location::Local(_) => unreachable!("only remote locations are objects"),
         };
-        Ok(Self { client, path, location: location.clone(), version: None, probed: None })
-    }
-
-    pub fn pinned_to(self, version: Option<String>) -> Self {
-        Self { version, ..self }
-    }
-
-    pub fn version(&self) -> Option<String> {
-        self.version.clone()
+        Ok(Self { client, path, file, probed: None })
     }
 
     pub fn cloud(&self) -> Option<Cloud> {
-        if let Location::Object { bucket, .. } = &self.location { Some(bucket.cloud) } else { None }
+        if let Location::Object { bucket, .. } = &self.file.location { Some(bucket.cloud) } else { None }
     }
 
-    pub fn spawn<T: Send + 'static>(
+    pub fn spawn<T: Send + 'static, F: Future<Output = object_store::Result<T>> + Send>(
         &self,
         cancel: &Cancel,
-        request: impl Future<Output = object_store::Result<T>> + Send + 'static,
+        request: impl FnOnce(Arc<Connection>, Path) -> F + Clone + Send + 'static,
     ) -> Pending<T> {
-        self.client.spawn(cancel, Some(&self.location), request)
+        let path = self.path.clone();
+        self.client.spawn(cancel, Some(&self.file.location), move |connection| {
+            request.clone()(connection, path.clone())
+        })
     }
 
-    /// Finds the size and version with a GET of the end that will be read first. Unlike a HEAD, that saves
-    /// a round trip, works on presigned URLs, and explains its failures.
-    pub fn probe(self, context: &Context) -> Result<(Self, u64)> {
-        let starts_at_footer = self.location.name().ends_with("parquet") && self.cloud() != Some(Cloud::Az);
-        let range =
-            if starts_at_footer { GetRange::Suffix(PROBE_BYTES) } else { GetRange::Bounded(0..PROBE_BYTES) };
-        let (store, path) = (self.client.connection.store.clone(), self.path.clone());
-        let request = async move {
-            match store.get_opts(&path, GetOptions::new().with_range(Some(range))).await {
-                Ok(result) => Ok((result.meta.clone(), result.range.start, result.bytes().await?)),
-                // No range of an empty file can be had.
-                Err(error) if error.to_string().contains("status code: 416") => {
-                    Ok((store.head(&path).await?, 0, Bytes::new()))
-                }
-                Err(error) => Err(error),
-            }
+    /// Finds the size and version with a GET of the end that will be read first. Unlike a HEAD, that saves a round
+    /// trip, works on presigned URLs, and explains its failures. The size stays unknown if ranges are not served.
+    pub fn probe(self, context: &Context) -> Pending<Self> {
+        // Azure serves no ranges that count from the end, and an HTTP URL may be Azure's.
+        let is_azure = self.cloud() == Some(Cloud::Az)
+            || matches!(&self.file.location, Location::Http(url) if url.as_str().contains(".core.windows.net"));
+        let starts_at_footer = self.file.location.name().ends_with("parquet");
+        let range = match (starts_at_footer, is_azure) {
+            (true, false) => GetRange::Suffix(PROBE_BYTES),
+            (true, true) => GetRange::Bounded(0..1),
+            (false, _) => GetRange::Bounded(0..PROBE_BYTES),
         };
-        let (meta, offset, bytes) = self.spawn(&context.cancel, request).wait()?;
-        context.progress.bytes_read.add(bytes.len() as u64);
-        Ok((Self { version: meta.e_tag, probed: Some((offset, bytes)), ..self }, meta.size))
+        let (object, progress) = (self.clone(), context.progress.clone());
+        self.spawn(&context.cancel, async move |connection, path| {
+            let get = async |range| {
+                connection.store.get_opts(&path, GetOptions::new().with_range(Some(range))).await
+            };
+            let mut result = get(range).await;
+            if starts_at_footer
+                && object.cloud().is_none()
+                && matches!(result, Err(StoreError::NotSupported { .. } | StoreError::Generic { .. }))
+            {
+                result = get(GetRange::Bounded(0..1)).await;
+            }
+            let (size, version, probed) = match result {
+                Ok(result) => (
+                    Some(result.meta.size),
+                    Some(version_of(&result.meta)),
+                    Some((result.range.start, result.bytes().await?)),
+                ),
+                Err(StoreError::NotSupported { .. }) => (None, None, None),
+                // No range of an empty file can be had.
+                Err(error)
+                    if ["status code: 416", "non-partial"]
+                        .iter()
+                        .any(|sign| error.to_string().contains(sign)) =>
+                {
+                    let is_empty = object.cloud().is_none() || connection.store.head(&path).await?.size == 0;
+                    if is_empty { (Some(0), None, None) } else { return Err(error) }
+                }
+                Err(error) => return Err(error),
+            };
+            progress.bytes_read.add(probed.as_ref().map_or(0, |(_, bytes)| bytes.len() as u64));
+            Ok(Self { file: FileRef { size, version, ..object.file }, probed, ..object })
+        })
     }
 
-    pub fn exists(&self, context: &Context) -> Result<bool> {
-        let (store, path) = (self.client.connection.store.clone(), self.path.clone());
-        match self.spawn(&context.cancel, async move { store.head(&path).await }).wait() {
+    pub fn exists(&self, context: &Context) -> Pending<bool> {
+        self.spawn(&context.cancel, async |connection, path| match connection.store.head(&path).await {
             // Credentials may allow writing and not reading; the conditional write still protects the file.
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Access) => Ok(false),
+            Err(StoreError::NotFound { .. } | StoreError::PermissionDenied { .. }) => Ok(false),
             found => found.map(|_| true),
-        }
+        })
+    }
+
+    /// The part of the file that finding it has already brought.
+    pub fn probed(&self) -> Option<Range<u64>> {
+        self.probed.as_ref().map(|(offset, bytes)| *offset..offset + bytes.len() as u64)
     }
 
     /// A body that breaks off is resumed from its last byte by object_store.
@@ -95,17 +127,22 @@ impl Object {
         if let Some(bytes) = known.or_else(|| range.is_empty().then(Bytes::new)) {
             return Fetch::Local(Box::new(|| Ok(bytes)));
         }
-        let (store, path) = (self.client.connection.store.clone(), self.path.clone());
-        let (version, progress) = (self.version.clone(), context.progress.clone());
-        Fetch::Remote(self.spawn(&context.cancel, async move {
-            // A weak ETag never satisfies If-Match, and some servers ignore the header, so it is compared too.
-            let strong = version.as_ref().filter(|version| !version.starts_with("W/"));
-            let options = GetOptions::new().with_range(Some(range.clone())).with_if_match(strong.map(quoted));
-            let result = store.get_opts(&path, options).await?;
-            let differs =
-                version.as_ref().zip(result.meta.e_tag.as_ref()).is_some_and(|(a, b)| quoted(a) != quoted(b));
-            if differs || result.range != range {
-                return Err(object_store::Error::Generic { store: "marquet", source: Box::new(changed()) });
+        let (size, version, progress) =
+            (self.file.size, self.file.version.as_deref().map(quoted), context.progress.clone());
+        Fetch::Remote(self.spawn(&context.cancel, async move |connection, path| {
+            let changed = || StoreError::Generic { store: "marquet", source: Box::new(changed()) };
+            // Weak versions never satisfy If-Match, and some servers ignore the header, so the answer is checked too.
+            let strong = version.clone().filter(|version| !version.starts_with("\"W/"));
+            let options = GetOptions::new().with_range(Some(range.clone())).with_if_match(strong);
+            let result = match connection.store.get_opts(&path, options).await {
+                Err(StoreError::NotFound { .. }) => return Err(changed()),
+                result => result?,
+            };
+            if version.is_some_and(|version| version != quoted(&version_of(&result.meta)))
+                || size != Some(result.meta.size)
+                || result.range != range
+            {
+                return Err(changed());
             }
             let bytes = result.bytes().await?;
             progress.bytes_read.add(bytes.len() as u64);
@@ -114,7 +151,12 @@ impl Object {
     }
 }
 
+/// The ETag, or else a weak one made of the time of the last change.
+fn version_of(meta: &ObjectMeta) -> String {
+    meta.e_tag.clone().unwrap_or_else(|| format!("W/{}", meta.last_modified.timestamp()))
+}
+
 /// Listings and headers disagree on whether an ETag has its quotes.
-fn quoted(version: impl AsRef<str>) -> String {
-    format!("\"{}\"", version.as_ref().trim_matches('"'))
+fn quoted(version: &str) -> String {
+    format!("\"{}\"", version.trim_matches('"'))
 }

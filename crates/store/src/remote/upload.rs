@@ -1,12 +1,11 @@
 //! Remote staging: a multipart upload that is not yet completed, or the bytes of a file smaller than a part.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use bytes::Bytes;
-use marquet_flow::{Cancel, Context, Error, Pending, Reservation, Result};
-use object_store::multipart::{MultipartStore, PartId};
-use object_store::{ObjectStoreExt, PutMode};
+use marquet_flow::{Cancel, Context, Pending, Reservation, Result};
+use object_store::multipart::PartId;
+use object_store::{ObjectStoreExt, PutMode, PutPayload};
 use serde::{Deserialize, Serialize};
 
 use super::Object;
@@ -36,10 +35,6 @@ pub struct Upload {
 pub enum StagedUpload {
     Whole(Bytes),
     Parts { id: String, parts: Vec<String> },
-}
-
-fn multipart(object: &Object) -> Result<Arc<dyn MultipartStore>> {
-    object.client.connection.multipart.clone().ok_or_else(|| Error::usage("this store cannot be written to"))
 }
 
 impl Upload {
@@ -96,21 +91,20 @@ impl Upload {
     }
 
     fn send_part(&mut self) -> Result<()> {
-        let (store, path) = (multipart(&self.object)?, self.object.path.clone());
         if self.id.is_none() {
             // Never abandoned, since an upload whose id is lost cannot be aborted.
-            let (store, path) = (store.clone(), path.clone());
-            self.id = Some(
-                self.object
-                    .spawn(&Cancel::default(), async move { store.create_multipart(&path).await })
-                    .wait()?,
-            );
+            let create = self.object.spawn(&Cancel::default(), async |connection, path| {
+                connection.bucket()?.create_multipart(&path).await
+            });
+            self.id = Some(create.wait()?);
         }
         let (id, number) = (self.id.clone().unwrap_or_default(), self.sent.len() + self.sending.len());
-        let part = std::mem::take(&mut self.part);
-        let request = async move { store.put_part(&path, &id, number, part.into()).await };
+        let part = PutPayload::from(std::mem::take(&mut self.part));
+        let sending = self.object.spawn(&self.context.cancel, async move |connection, path| {
+            connection.bucket()?.put_part(&path, &id, number, part).await
+        });
         let reservation = std::mem::replace(&mut self.reservation, self.context.memory.upload.charge(0));
-        self.sending.push_back((self.object.spawn(&self.context.cancel, request), reservation));
+        self.sending.push_back((sending, reservation));
         Ok(())
     }
 
@@ -138,39 +132,39 @@ impl Drop for Upload {
 impl StagedUpload {
     /// Runs to its end even in a cancelled job, so that the outcome is known.
     pub fn publish(self, object: Object, overwrite: bool) -> Result<()> {
-        let (store, path, never) =
-            (object.client.connection.store.clone(), object.path.clone(), Cancel::default());
-        let (id, parts) = match self.clone() {
-            Self::Whole(bytes) => {
-                let mode = if overwrite { PutMode::Overwrite } else { PutMode::Create };
-                return object
-                    .spawn(&never, async move { store.put_opts(&path, bytes.into(), mode.into()).await })
-                    .wait()
-                    .map(drop);
-            }
-            Self::Parts { id, parts } => {
-                (id, parts.into_iter().map(|content_id| PartId { content_id }).collect())
-            }
-        };
-        let (uploads, is_conditional) =
-            (multipart(&object)?, !overwrite && object.cloud() == Some(Cloud::S3));
-        let request = async move {
+        let (staged, is_conditional) = (self.clone(), !overwrite && object.cloud() == Some(Cloud::S3));
+        let published = object.spawn(&Cancel::default(), async move |connection, path| {
             let taken = |source| object_store::Error::AlreadyExists { path: path.to_string(), source };
+            let (id, parts) = match staged {
+                Self::Parts { id, parts } => {
+                    (id, parts.into_iter().map(|content_id| PartId { content_id }).collect())
+                }
+                Self::Whole(bytes) => {
+                    let mode = if overwrite { PutMode::Overwrite } else { PutMode::Create };
+                    return connection.store.put_opts(&path, bytes.into(), mode.into()).await.map(drop);
+                }
+            };
             // Only S3 can complete on a condition; elsewhere this look is the only guard.
-            if !overwrite && store.head(&path).await.is_ok() {
+            if !overwrite && connection.store.head(&path).await.is_ok() {
                 return Err(taken("it exists".into()));
             }
-            match CREATE_ONLY.scope(is_conditional, uploads.complete_multipart(&path, &id, parts)).await {
+            match CREATE_ONLY
+                .scope(is_conditional, connection.bucket()?.complete_multipart(&path, &id, parts))
+                .await
+            {
                 Err(object_store::Error::Precondition { source, .. }) => Err(taken(source)),
                 completed => completed.map(drop),
             }
-        };
-        object.spawn(&never, request).wait().inspect_err(|_| drop(self.discard(object.clone())))
+        });
+        published.wait().inspect_err(|_| drop(self.discard(object)))
     }
 
     pub fn discard(self, object: Object) -> Result<()> {
         let Self::Parts { id, .. } = self else { return Ok(()) };
-        let (store, path) = (multipart(&object)?, object.path.clone());
-        object.spawn(&Cancel::default(), async move { store.abort_multipart(&path, &id).await }).wait()
+        object
+            .spawn(&Cancel::default(), async move |connection, path| {
+                connection.bucket()?.abort_multipart(&path, &id).await
+            })
+            .wait()
     }
 }

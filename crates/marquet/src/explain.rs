@@ -1,0 +1,115 @@
+use std::fmt;
+
+use marquet_flow::{ByteSize, Note, Result, catch_panic, counted};
+use serde::Serialize;
+
+use crate::Job;
+
+/// A plan lists no more files than this.
+const MOST_LISTED: usize = 20;
+
+/// What a job would read. Finding that out fetches footers, page indexes and the heads of text files, and no data.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The stored columns that are read.
+    pub columns_read: Vec<String>,
+    /// The columns of the result.
+    pub columns_written: Vec<String>,
+    /// Files from which rows would be read.
+    pub files_read: u64,
+    /// Files that were listed.
+    pub files_total: u64,
+    /// Row groups that would be read, in whole or in part. A limit may end the job sooner.
+    pub row_groups_read: u64,
+    /// Row groups in the files that were opened.
+    pub row_groups_total: u64,
+    /// Pages ruled out within those row groups.
+    pub pages_skipped: u64,
+    /// What running the job would fetch.
+    pub bytes_to_read: u64,
+    /// The size of the files that were opened.
+    pub bytes_total: u64,
+    /// What planning fetched.
+    pub bytes_read: u64,
+    /// The HTTP requests that planning made.
+    pub requests: u64,
+    /// The name of each file that would be read, with its row groups if it has any.
+    pub splits: Vec<(String, Option<Vec<usize>>)>,
+    /// What was assumed or noticed.
+    pub notes: Vec<Note>,
+}
+
+impl Job {
+    /// Plans the job and checks its options, its inputs and the gates that need no rows. Nothing is written.
+    pub fn explain(&self, output: Option<&str>) -> Result<Explanation> {
+        let outputs = output.map(|output| self.target(output)).transpose()?.map(|(target, _)| target);
+        let planned = catch_panic(|| self.open(outputs.as_slice(), false))?;
+        let (summary, files, plan) = (self.summary(&planned), &planned.inputs.files.inputs, &planned.plan);
+        let names = |schema: &arrow_schema::Schema| {
+            schema.fields().iter().map(|field| field.name().clone()).collect()
+        };
+        Ok(Explanation {
+            columns_read: names(&planned.query.hints.columns),
+            columns_written: names(&planned.query.schema),
+            files_read: plan.splits.len() as u64,
+            files_total: summary.files_total,
+            row_groups_read: plan.row_groups(),
+            row_groups_total: plan.row_groups_total,
+            pages_skipped: plan.pages_skipped,
+            bytes_to_read: plan.bytes,
+            bytes_total: files.iter().filter_map(|(_, input)| input.file().size).sum(),
+            bytes_read: summary.bytes_read,
+            requests: summary.requests,
+            splits: plan
+                .splits
+                .iter()
+                .map(|split| (files[split.file].1.name().to_string(), split.row_groups.clone()))
+                .collect(),
+            notes: summary.notes,
+        })
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "Would read {} of {}: {} of {}",
+            ByteSize(self.bytes_to_read),
+            ByteSize(self.bytes_total),
+            self.files_read,
+            counted(self.files_total, "file")
+        )?;
+        if self.row_groups_total > 0 {
+            write!(
+                f,
+                ", {} of {}, less {}",
+                self.row_groups_read,
+                counted(self.row_groups_total, "row group"),
+                counted(self.pages_skipped, "page")
+            )?;
+        }
+        write!(
+            f,
+            "\nColumns read:    {}\nColumns written: {}",
+            self.columns_read.join(", ").escape_debug(),
+            self.columns_written.join(", ").escape_debug()
+        )?;
+        for (name, groups) in self.splits.iter().take(MOST_LISTED) {
+            write!(
+                f,
+                "\n  {name}{}",
+                groups.as_ref().map_or(String::new(), |groups| format!(
+                    ": {}",
+                    counted(groups.len() as u64, "row group")
+                ))
+            )?;
+        }
+        if let Some(more @ 1..) = self.splits.len().checked_sub(MOST_LISTED) {
+            write!(f, "\n  and {more} more")?;
+        }
+        write!(f, "\nPlanning read {} in {}", ByteSize(self.bytes_read), counted(self.requests, "request"))?;
+        self.notes.iter().try_for_each(|note| write!(f, "\n{note}"))
+    }
+}

@@ -1,0 +1,90 @@
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use futures_util::TryStreamExt;
+use marquet_flow::{Context, Pending, Result};
+use object_store::ListResult;
+use object_store::list::PaginatedListOptions;
+use object_store::path::Path;
+
+use super::Client;
+use super::client::key_path;
+use crate::list::Search;
+use crate::location::Bucket;
+use crate::{FileRef, Location};
+
+/// Enough keys to find one data file among markers and side files.
+const SAMPLE_KEYS: usize = 20;
+
+impl Client {
+    /// One flat listing, except that the levels at which directories may be ruled out are walked one by one.
+    pub fn list(
+        self: &Arc<Self>,
+        bucket: &Bucket,
+        search: &Search,
+        context: &Context,
+    ) -> Result<Vec<(String, FileRef)>> {
+        let root = key_path(search.root)?;
+        let below = |path: &Path| path.as_ref().strip_prefix(search.root).map(str::to_owned);
+        let is_shallow = search.filter.is_some() || search.depth == Some(1);
+        let mut listings = VecDeque::from([self.list_one(root, is_shallow, context)]);
+        let levels = match search.filter {
+            Some(filter) => self
+                .sample(search.root, context)
+                .wait()?
+                .iter()
+                .filter_map(below)
+                .map(|path| filter.levels(&path))
+                .max(),
+            None => None,
+        };
+        let mut found = Vec::new();
+        while let Some(listing) = listings.pop_front() {
+            let ListResult { common_prefixes, objects, .. } = listing.wait()?;
+            for directory in common_prefixes {
+                if let Some(path) = below(&directory).filter(|path| search.enters(path)) {
+                    listings.push_back(self.list_one(
+                        directory,
+                        Some(path.split('/').count()) < levels,
+                        context,
+                    ));
+                }
+            }
+            for object in objects {
+                let Some(path) = below(&object.location).filter(|path| search.takes(path)) else { continue };
+                let location = Location::Object { bucket: bucket.clone(), key: object.location.into() };
+                found.push((path, FileRef { location, size: Some(object.size), version: object.e_tag }));
+            }
+        }
+        Ok(found)
+    }
+
+    fn list_one(self: &Arc<Self>, prefix: Path, is_shallow: bool, context: &Context) -> Pending<ListResult> {
+        self.spawn(&context.cancel, None, move |connection| {
+            let prefix = prefix.clone();
+            async move {
+                if is_shallow {
+                    return connection.store.list_with_delimiter(Some(&prefix)).await;
+                }
+                let objects = connection.store.list(Some(&prefix)).try_collect().await?;
+                Ok(ListResult { common_prefixes: Vec::new(), objects, extensions: Default::default() })
+            }
+        })
+    }
+
+    /// The first few keys, which show how the directories are named.
+    fn sample(self: &Arc<Self>, root: &str, context: &Context) -> Pending<Vec<Path>> {
+        let root = root.to_owned();
+        self.spawn(&context.cancel, None, move |connection| {
+            let root = root.clone();
+            async move {
+                let options = PaginatedListOptions { max_keys: Some(SAMPLE_KEYS), ..Default::default() };
+                let page = connection
+                    .bucket()?
+                    .list_paginated(Some(root.as_str()).filter(|root| !root.is_empty()), options)
+                    .await?;
+                Ok(page.result.objects.into_iter().map(|object| object.location).collect())
+            }
+        })
+    }
+}

@@ -1,0 +1,93 @@
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Schema};
+use marquet_flow::{Error, Result};
+use sqlparser::ast::{self, BinaryOperator};
+use sqlparser::dialect::DuckDbDialect;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, Tokenizer};
+
+use super::Expr;
+use super::bind::Binder;
+
+/// A chain of operators is a tree as deep as it is long, and is dropped by recursion.
+const MOST_OPERATORS: usize = 2000;
+
+/// A parsed expression whose names are not yet resolved.
+pub struct Sql {
+    tree: ast::Expr,
+    words: Vec<String>,
+}
+
+impl Sql {
+    pub fn parse(text: &str) -> Result<Self> {
+        let invalid = |cause: String| {
+            Error::usage(format!("cannot read the expression {}: {cause}", crate::excerpt(text)))
+        };
+        let tokens =
+            Tokenizer::new(&DuckDbDialect, text).tokenize().map_err(|error| invalid(error.to_string()))?;
+        let is_operand = |token: &&Token| {
+            matches!(
+                token,
+                Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_)
+            )
+        };
+        if tokens.iter().filter(|token| !is_operand(token)).count() > MOST_OPERATORS {
+            return Err(invalid(format!("it has more than {MOST_OPERATORS} names and operators"))
+                .with_hint("IN (…) takes any number of values"));
+        }
+        let words = tokens
+            .iter()
+            .filter_map(|token| if let Token::Word(word) = token { Some(word.value.clone()) } else { None })
+            .collect();
+        let mut parser = Parser::new(&DuckDbDialect).with_tokens(tokens);
+        let tree = parser
+            .parse_expr()
+            .map_err(|error| invalid(error.to_string().replace("sql parser error: ", "")))?;
+        match parser.next_token().token {
+            Token::EOF => Ok(Self { tree, words }),
+            token => Err(invalid(format!("{token} is not expected here"))),
+        }
+    }
+
+    /// Whether `name` is among its words.
+    pub fn mentions(&self, name: &str) -> bool {
+        self.words.iter().any(|word| word == name)
+    }
+
+    pub fn bind(&self, schema: &Schema) -> Result<Expr> {
+        Binder::new(schema).bind(&self.tree)
+    }
+
+    pub fn bind_condition(&self, schema: &Schema) -> Result<Expr> {
+        Binder::new(schema).condition(&self.tree)
+    }
+
+    /// Whether it could be true for a row of which some columns are known. Each of `readings` is one row: a way to
+    /// type those columns. Any part that needs another column is taken to be possible.
+    pub fn may_hold(&self, readings: &[RecordBatch]) -> bool {
+        may_hold(&self.tree, readings)
+    }
+}
+
+fn may_hold(tree: &ast::Expr, readings: &[RecordBatch]) -> bool {
+    match tree {
+        ast::Expr::Nested(inner) => may_hold(inner, readings),
+        ast::Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
+            let mut parts = super::bind::chained(tree, op).into_iter().map(|part| may_hold(part, readings));
+            if *op == BinaryOperator::And { parts.all(|may| may) } else { parts.any(|may| may) }
+        }
+        _ => {
+            let bind = |row: &RecordBatch| {
+                Binder::exact(row.schema_ref())
+                    .bind(tree)
+                    .ok()
+                    .filter(|bound| bound.data_type == DataType::Boolean)
+            };
+            let verdicts: Vec<_> = readings
+                .iter()
+                .filter_map(|row| Some(bind(row)?.matches(row).map_or(true, |rows| rows.value(0))))
+                .collect();
+            verdicts.is_empty() || verdicts.contains(&true)
+        }
+    }
+}
