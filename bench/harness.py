@@ -14,6 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 DATA = ROOT / "bench" / "data"
 MARQUET = str(ROOT / "target" / "release" / "marquet")
+PEERS_PYTHON = ROOT / ".tools" / "peers" / "bin" / "python"
 MB = 1_000_000
 # A peer that is this many times slower than the best is not run again.
 HOPELESS = 2.0
@@ -25,13 +26,21 @@ class Call:
 
     function: str
     arguments: Sequence[object] = ()
-    python: str = sys.executable
+    python: Path | None = None
 
     def command(self) -> list[str]:
-        return [self.python, "-m", "bench.call", self.function, json.dumps(list(self.arguments), default=str)]
+        return [
+            str(self.python or sys.executable),
+            "-m",
+            "bench.call",
+            self.function,
+            json.dumps(list(self.arguments), default=str),
+        ]
 
-    def run(self) -> None:
-        subprocess.run(self.command(), check=True, cwd=ROOT, stdout=subprocess.DEVNULL)
+    def run(self, environment: dict[str, str] | None = None) -> None:
+        subprocess.run(
+            self.command(), check=True, cwd=ROOT, stdout=subprocess.DEVNULL, env=os.environ | (environment or {})
+        )
 
 
 @dataclass(frozen=True)

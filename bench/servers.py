@@ -1,5 +1,6 @@
 """Servers on loopback, for the benchmarks and the tests."""
 
+import base64
 import contextlib
 import os
 import socket
@@ -54,13 +55,26 @@ def running(command: Sequence[object], is_ready: Callable[[], object], environme
 
 
 @contextlib.contextmanager
-def minio(directory: Path) -> Iterator[str]:
+def minio(directory: Path, region: str = "") -> Iterator[str]:
     """Yields the endpoint of an S3 server that keeps its data in `directory`."""
     address = f"127.0.0.1:{free_port()}"
     settings = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET, "MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
+    settings["MINIO_SITE_REGION"] = region
     command = [TOOLS / "servers/bin/minio", "server", "--quiet", "--address", address, directory]
     with running(command, lambda: urllib.request.urlopen(f"http://{address}/minio/health/cluster").close(), settings):
         yield f"http://{address}"
+
+
+@contextlib.contextmanager
+def azurite() -> Iterator[str]:
+    """Yields the connection string of an account on Microsoft's emulator."""
+    port, key = free_port(), base64.b64encode(SECRET.encode()).decode()
+    flags = ["--disableTelemetry", "--inMemoryPersistence", "--skipApiVersionCheck", "--silent"]
+    command = [TOOLS / "servers/bin/node", TOOLS / "servers/bin/azurite-blob", "--blobPort", port, *flags]
+    with running(
+        command, lambda: socket.create_connection(("127.0.0.1", port)).close(), {"AZURITE_ACCOUNTS": f"dummy:{key}"}
+    ):
+        yield f"AccountName=dummy;AccountKey={key};BlobEndpoint=http://127.0.0.1:{port}/dummy"
 
 
 class Relay:

@@ -28,7 +28,7 @@ def minio(tmp_path_factory):
 
 class Bucket:
     def __init__(self, endpoint):
-        self.name = f"b-{uuid.uuid4().hex}"
+        self.name = f"b{uuid.uuid4().hex}"
         self.url = f"s3://{self.name}"
         self.client = boto3.Session().client("s3", endpoint_url=endpoint)
         self.client.create_bucket(Bucket=self.name)

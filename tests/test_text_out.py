@@ -54,4 +54,6 @@ def test_nested_values_are_json():
 
 def test_geometry_is_wkt():
     write("in.csv", 'wkt,n\n"LINESTRING Z (1 2 3, 4 5 6)",1\nPOINT EMPTY,2\n,3\n')
-    assert run("convert in.csv - --wkt wkt").stdout == b'geometry,n\n"LINESTRING Z (1 2 3, 4 5 6)",1\nPOINT EMPTY,2\n,3\n'
+    assert (
+        run("convert in.csv - --wkt wkt").stdout == b'geometry,n\n"LINESTRING Z (1 2 3, 4 5 6)",1\nPOINT EMPTY,2\n,3\n'
+    )

@@ -13,3 +13,12 @@ def convert_text(source: str, output: str, encoding: str, level: int | None) -> 
     types = {"zip": pl.String} if "assets" in source else None
     rows = pl.scan_csv(text, separator="\t" if ".tsv" in source else ",", try_parse_dates=True, schema_overrides=types)
     rows.sink_parquet(output, compression="zstd", compression_level=level)
+
+
+def extract(url: str, output: str, box: list[float], columns: list[str]) -> None:
+    """It has no geometry, so it stops at the covering, which for points is exact but for rounding."""
+    west, south, east, north = box
+    corner = pl.col("bbox").struct.field
+    near = (corner("xmin") <= east) & (corner("xmax") >= west) & (corner("ymin") <= north) & (corner("ymax") >= south)
+    rows = pl.scan_parquet(f"{url}*.parquet", storage_options={"aws_allow_http": "true"}).filter(near)
+    rows.select(*columns, "geometry", "bbox").sink_parquet(output, compression="zstd")

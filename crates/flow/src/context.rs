@@ -2,6 +2,7 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::pool::Urgency;
 use crate::{ByteSize, Cancel, Error, Memory, Pending, Pool, Progress, Reservation, Result};
 
 /// What a job may use. Unset fields take their defaults.
@@ -45,7 +46,7 @@ impl Context {
     }
 
     pub fn spawn<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Pending<T> {
-        self.pool.spawn(&self.cancel, work)
+        self.pool.spawn(Urgency::Drains, &self.cancel, work)
     }
 
     pub fn reserve_morsel(&self, bytes: usize, ahead: usize, what: &str) -> Result<Reservation> {

@@ -4,6 +4,7 @@ use std::thread;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
+use crate::pool::Urgency;
 use crate::{Context, Pending, Reservation, Result, catch_panic};
 
 /// Memory is what normally holds tasks back; this bounds those that need next to none.
@@ -50,9 +51,9 @@ impl<T: Weigh + Send + 'static> Task<T> {
         Self { items: Box::new(self.items.map(move |item| stage(item?))), ..self }
     }
 
-    fn start(self, context: &Context) -> Pending<Step<T>> {
+    fn start(self, urgency: Urgency, context: &Context) -> Pending<Step<T>> {
         let cancel = context.cancel.clone();
-        context.pool.spawn(&context.cancel, move || {
+        context.pool.spawn(urgency, &context.cancel, move || {
             let (mut task, mut items, mut bytes) = (self, Vec::new(), 0);
             while let Some(item) = task.items.next() {
                 cancel.check()?;
@@ -126,7 +127,7 @@ impl<T: Weigh + Send + 'static> Ordered<T> {
             let step = pending.wait()?;
             self.ready = step.items.into_iter();
             match step.rest {
-                Rest::Paused(task) => self.resumed = Some(task.start(&self.context)),
+                Rest::Paused(task) => self.resumed = Some(task.start(Urgency::Drains, &self.context)),
                 Rest::Done(reservation) => self.held = Some(reservation),
             }
         }
@@ -141,7 +142,7 @@ fn feed<T: Weigh + Send + 'static>(
     let mut next = || context.cancel.check().and_then(|()| tasks.next().transpose());
     while let Some(task) = catch_panic(&mut next).transpose() {
         let failed = task.is_err();
-        if queue.send(task.map(|task| task.start(context))).is_err() || failed {
+        if queue.send(task.map(|task| task.start(Urgency::Fills, context))).is_err() || failed {
             return;
         }
     }

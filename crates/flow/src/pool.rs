@@ -1,29 +1,35 @@
 use std::sync::Arc;
 use std::thread;
 
-use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
+use crossbeam_channel::{Receiver, Sender, bounded, select_biased, unbounded};
 use parking_lot::Mutex;
 
 use crate::{Cancel, Error, Result, catch_panic};
 
 type Job = Box<dyn FnOnce() + Send>;
 
-/// Worker threads that start jobs in the order given.
+/// Work that frees memory goes before work that fills it, so that buffers are used again while they are warm.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Urgency {
+    Drains,
+    Fills,
+}
+
+/// Worker threads that start the jobs of each urgency in the order given.
 ///
 /// A pool belongs to one marquet job. Its threads start on demand and end with its last clone, so a
 /// forked process inherits none that it would wait for.
 #[derive(Debug, Clone)]
 pub struct Pool {
-    queue: Sender<Job>,
-    jobs: Receiver<Job>,
+    /// For each urgency.
+    queues: [(Sender<Job>, Receiver<Job>); 2],
     started: Arc<Mutex<usize>>,
     workers: usize,
 }
 
 impl Pool {
     pub fn new(workers: usize) -> Self {
-        let (queue, jobs) = unbounded();
-        Self { queue, jobs, started: Arc::default(), workers }
+        Self { queues: [unbounded(), unbounded()], started: Arc::default(), workers }
     }
 
     pub fn workers(&self) -> usize {
@@ -31,8 +37,9 @@ impl Pool {
     }
 
     /// Queues `work`, which is skipped if `cancel` is raised first.
-    pub fn spawn<T: Send + 'static>(
+    pub(crate) fn spawn<T: Send + 'static>(
         &self,
+        urgency: Urgency,
         cancel: &Cancel,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Pending<T> {
@@ -43,17 +50,22 @@ impl Pool {
         }
         let cancel = cancel.clone();
         let job = move || done(cancel.check().and_then(|()| catch_panic(work)));
-        self.queue.send(Box::new(job)).expect("the pool holds a receiver");
+        self.queues[urgency as usize].0.send(Box::new(job)).expect("the pool holds a receiver");
         pending
     }
 
     fn add_worker(&self) -> Result<()> {
         let mut started = self.started.lock();
         if *started < self.workers {
-            let jobs = self.jobs.clone();
-            thread::Builder::new()
-                .name("marquet-worker".into())
-                .spawn(move || jobs.iter().for_each(|job| job()))?;
+            let [draining, filling] = self.queues.each_ref().map(|(_, jobs)| jobs.clone());
+            let work = move || {
+                while let Ok(job) =
+                    select_biased! { recv(draining) -> job => job, recv(filling) -> job => job }
+                {
+                    job();
+                }
+            };
+            thread::Builder::new().name("marquet-worker".into()).spawn(work)?;
             *started += 1;
         }
         Ok(())
@@ -92,8 +104,8 @@ mod tests {
     #[test]
     fn a_panic_becomes_an_error_and_the_worker_lives_on() {
         let (pool, cancel) = (Pool::new(1), Cancel::default());
-        let error = pool.spawn::<()>(&cancel, || panic!("boom")).wait().unwrap_err();
+        let error = pool.spawn::<()>(Urgency::Fills, &cancel, || panic!("boom")).wait().unwrap_err();
         assert_eq!((error.kind(), error.cause()), (ErrorKind::Internal, "internal error: boom"));
-        assert_eq!(pool.spawn(&cancel, || Ok(7)).wait().unwrap(), 7);
+        assert_eq!(pool.spawn(Urgency::Drains, &cancel, || Ok(7)).wait().unwrap(), 7);
     }
 }

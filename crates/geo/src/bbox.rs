@@ -110,8 +110,11 @@ impl Bbox {
     /// The smallest box of 32-bit floats that holds this one.
     #[inline]
     pub fn rounded_outward(&self) -> [f32; 4] {
+        // Without a branch, since half of all values round each way.
         let down = |bound: f64| {
-            if f64::from(bound as f32) > bound { (bound as f32).next_down() } else { bound as f32 }
+            let (bits, is_above) =
+                ((bound as f32).to_bits() as i32, i32::from(f64::from(bound as f32) > bound));
+            f32::from_bits(bits.wrapping_sub(is_above * (bits >> 31 | 1)) as u32)
         };
         [down(self.xmin), down(self.ymin), -down(-self.xmax), -down(-self.ymax)]
     }
@@ -159,7 +162,7 @@ mod tests {
 
     #[test]
     fn rounding_never_shrinks_a_box() {
-        for value in [0.1, -0.1, 1e-50, 1e300, -1e300, 37.5] {
+        for value in [0.1, -0.1, 0.0, 1e-50, -1e-50, 1e300, -1e300, 37.5] {
             let exact = Bbox::of_point([value, -value]);
             assert!(Bbox::from(exact.rounded_outward().map(f64::from)).contains(&exact), "{value}");
         }

@@ -13,6 +13,13 @@ pub struct Measure {
 /// Checks a WKB value, and finds its type and its planar box.
 #[inline]
 pub fn measure(wkb: &[u8]) -> Result<Measure, WkbError> {
+    if let Some(([1, 1, 0, 0, 0], numbers)) = wkb.split_first_chunk()
+        && let ([x, y], []) = numbers.as_chunks()
+        && let point @ [x, y] = [*x, *y].map(f64::from_le_bytes)
+        && x.is_finite() & y.is_finite()
+    {
+        return Ok(Measure { kind: Kind::POINT, bbox: Bbox::of_point(point), extended: false });
+    }
     let mut bbox = Bbox::EMPTY;
     let walked = walk(wkb, |_, path| path.points().for_each(|point| bbox.add(&Bbox::of_point(point))))?;
     let bbox = if bbox.is_empty() { Bbox::EMPTY } else { bbox };

@@ -33,13 +33,14 @@ impl Boxes {
         self.bounds.as_chunks::<4>().0.iter().map(|bounds| Bbox::from(*bounds))
     }
 
-    pub fn kind(&self, row: usize) -> Option<Kind> {
-        Kind::from_code(self.kinds[row].into())
+    /// Runs of rows of one type, or of nulls, with their lengths.
+    pub fn runs(&self) -> impl Iterator<Item = (Option<Kind>, usize)> + '_ {
+        self.kinds.chunk_by(|a, b| a == b).map(|run| (Kind::from_code(run[0].into()), run.len()))
     }
 
     /// The types that occur, perhaps with repeats.
     pub fn kinds(&self) -> impl Iterator<Item = Kind> + '_ {
-        self.kinds.chunk_by(|a, b| a == b).filter_map(|run| Kind::from_code(run[0].into()))
+        self.runs().filter_map(|(kind, _)| kind)
     }
 
     pub fn extent(&self) -> Bbox {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float32Array};
-use arrow_buffer::NullBuffer;
+use arrow_buffer::NullBufferBuilder;
 use arrow_schema::{DataType, FieldRef, Schema};
 use arrow_select::concat::concat;
 use marquet_flow::{Error, Result};
@@ -143,15 +143,20 @@ fn without_nan_bounds(mut chunk: ArrowColumnChunk) -> parquet::errors::Result<Ar
 /// A row has a box exactly when it has a geometry. An empty geometry's box is NaN, which statistics leave out.
 fn covering(boxes: &[Boxes]) -> [ArrayRef; 4] {
     let rows = boxes.iter().map(|boxes| boxes.iter().len()).sum();
-    let (mut corners, mut valid) = ([(); 4].map(|()| Vec::with_capacity(rows)), Vec::with_capacity(rows));
+    let (mut corners, mut nulls, mut start) =
+        ([(); 4].map(|()| vec![0.0; rows]), NullBufferBuilder::new(rows), 0);
     for boxes in boxes {
-        for (row, bbox) in boxes.iter().enumerate() {
-            let bounds = if bbox.is_empty() { [f32::NAN; 4] } else { bbox.rounded_outward() };
-            corners.iter_mut().zip(bounds).for_each(|(corner, bound)| corner.push(bound));
-            valid.push(!bbox.is_empty() || boxes.kind(row).is_some());
+        let [xmin, ymin, xmax, ymax] = corners.each_mut().map(|corner| &mut corner[start..]);
+        for ((((bbox, xmin), ymin), xmax), ymax) in boxes.iter().zip(xmin).zip(ymin).zip(xmax).zip(ymax) {
+            [*xmin, *ymin, *xmax, *ymax] =
+                if bbox.is_empty() { [f32::NAN; 4] } else { bbox.rounded_outward() };
         }
+        boxes.runs().for_each(|(kind, rows)| {
+            if kind.is_some() { nulls.append_n_non_nulls(rows) } else { nulls.append_n_nulls(rows) }
+        });
+        start += boxes.iter().len();
     }
-    let nulls = valid.contains(&false).then(|| NullBuffer::from(valid));
+    let nulls = nulls.finish();
     corners.map(|corner| Arc::new(Float32Array::new(corner.into(), nulls.clone())) as ArrayRef)
 }
 

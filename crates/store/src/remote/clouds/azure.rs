@@ -30,6 +30,7 @@ pub fn connect(storage: &Storage, container: &str, connector: Connector) -> Resu
     let mut builder = configured
         .fold(MicrosoftAzureBuilder::from_env(), |builder, (key, value)| builder.with_config(key, value));
     let endpoint = checked_endpoint(builder.get_config_value(&Key::Endpoint))?;
+    builder = endpoint.clone().into_iter().fold(builder, MicrosoftAzureBuilder::with_endpoint);
     for (key, value) in client_defaults(endpoint.as_deref()) {
         if !storage.options.0.contains_key(key.as_ref()) {
             builder = builder.with_config(Key::Client(key), value);

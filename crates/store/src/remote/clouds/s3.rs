@@ -1,4 +1,4 @@
-use marquet_flow::{Error, Result};
+use marquet_flow::{Error, ErrorKind, Result};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 
 use super::aws_profile::Profile;
@@ -66,10 +66,10 @@ pub fn configure(storage: &Storage, bucket: &str, connector: Connector) -> Resul
         () if has_keys => Some("AWS_ACCESS_KEY_ID".to_owned()),
         () if profile.credentials.is_some() => Some(format!("the profile {:?}", profile.name)),
         () if named.is_some() => {
-            return Err(Error::usage(format!(
-                "the AWS profile {:?} does not exist or has no credentials",
-                profile.name
-            )));
+            return Err(Error::new(
+                ErrorKind::Access,
+                format!("the AWS profile {:?} does not exist or has no credentials", profile.name),
+            ));
         }
         () if has(Key::WebIdentityTokenFile) => Some("the web identity token".to_owned()),
         () if has(Key::ContainerCredentialsRelativeUri) || has(Key::ContainerCredentialsFullUri) => {

@@ -1,0 +1,115 @@
+"""Files that other projects wrote. `scripts/conformance DIR` runs these."""
+
+import csv
+import json
+import os
+from pathlib import Path
+
+import geopandas as gpd
+import pyarrow.parquet as pq
+import pyproj
+import pytest
+import shapely
+
+from tests.command import converted, fails, geo, ok, run
+
+CORPUS = Path(os.environ["MARQUET_CORPUS"])
+BAD = CORPUS / "geoparquet-testing/bad_data"
+# These have the same form as legal files.
+UNDETECTABLE = ("crs-mismatch-", "edges-spherical-", "epoch-", "version-1-0-", "missing-geo-metadata")
+GOOD = sorted(path for path in CORPUS.rglob("*.parquet") if path.parent != BAD)
+assert len(GOOD) > 60
+
+
+def declared(path):
+    """The CRS, edges and epoch of each geometry column, by the spec's rules."""
+    metadata = pq.read_metadata(path)
+    keys = metadata.metadata or {}
+    columns = json.loads(keys.get(b"geo", "{}")).get("columns", {})
+    for leaf in metadata.schema:
+        if leaf.logical_type.type in ("GEOMETRY", "GEOGRAPHY"):
+            native, column = json.loads(leaf.logical_type.to_json()), columns.setdefault(leaf.name, {})
+            if crs := native.get("crs"):
+                column["crs"] = (
+                    keys[crs[9:].encode()].decode() if crs.startswith("projjson:") else crs.replace("srid:", "EPSG:")
+                )
+            if leaf.logical_type.type == "GEOGRAPHY":
+                column["edges"] = native.get("algorithm", "spherical")
+    return {
+        name: (
+            (crs := column.get("crs", "OGC:CRS84")) and pyproj.CRS(crs),
+            column.get("edges", "planar"),
+            column.get("epoch"),
+        )
+        for name, column in columns.items()
+    }
+
+
+def geometries(path, name):
+    values = pq.read_table(path, arrow_extensions_enabled=False)[name]
+    return (
+        values.to_pylist() if "binary" in str(values.type) else list(gpd.read_parquet(path)[name].to_wkb(flavor="iso"))
+    )
+
+
+@pytest.mark.parametrize("path", GOOD, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_good_file_copies_with_equal_geometry_crs_edges_and_epoch(path):
+    ours, _ = converted(path)
+    expected = declared(path)
+    assert declared("out.parquet") == expected
+    for name in expected:
+        assert geometries("out.parquet", name) == geometries(path, name)
+    theirs = pq.read_table(path)
+    for name in set(theirs.column_names) - set(expected) - {"bbox"}:
+        assert repr(ours[name].to_pylist()) == repr(theirs[name].to_pylist())
+    findings = json.loads(run("check out.parquet --deep --json").stdout)["findings"]
+    assert {finding["code"] for finding in findings} <= {
+        "crs_unusual",
+        "crs_unknown",
+        "outside_crs_area",
+        "not_lon_lat",
+    }
+    assert ok(f"inspect {path} --head 2")["rows"] == ours.num_rows
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in json.loads((BAD / "manifest.json").read_text()) if not name.startswith(UNDETECTABLE)]
+)
+def test_a_bad_file_fails_a_deep_check_for_its_reason(name):
+    result = run(f"check {BAD / name} --deep --json")
+    reason = json.loads((BAD / "manifest.json").read_text())[name]["expected_failure"]
+    assert result.returncode == 1
+    assert reason in [
+        finding["code"] for finding in json.loads(result.stdout)["findings"] if finding["level"] == "fail"
+    ]
+
+
+@pytest.mark.parametrize("path", sorted(CORPUS.glob("geoparquet-1.1/*-encoding_*.parquet")), ids=lambda path: path.stem)
+def test_both_encodings_equal_their_wkt(path):
+    with open(path.with_name(path.name.split("-encoding")[0] + "-wkt.csv")) as file:
+        expected = shapely.from_wkt([row["geometry"] or None for row in csv.DictReader(file)])
+    assert converted(path)[0]["geometry"].to_pylist() == list(shapely.to_wkb(expected, flavor="iso"))
+
+
+@pytest.mark.parametrize("table", ["cities", "countries"])
+def test_all_forms_of_natural_earth_agree_also_at_180_and_the_pole(table):
+    forms = [path for path in CORPUS.glob(f"natural-earth/*_{table}*") if path.suffix != ".fgb"]
+    frame = gpd.read_parquet(CORPUS / f"natural-earth/natural-earth_{table}_geo.parquet")
+    assert len(forms) == 4
+    for boxes in [[(170, -30, 180, 70), (-180, -30, -170, 70)], [(-10, -90, 10, -70)], [(-180, -90, 180, 90)]]:
+        area = shapely.union_all([shapely.box(*box) for box in boxes])
+        expected = frame[frame.intersects(area)]
+        for path in forms:
+            converted(path, f"--bbox {boxes[0][0]},{boxes[0][1]},{boxes[-1][2]},{boxes[-1][3]} --allow-empty")
+            ours = gpd.read_parquet("out.parquet")
+            assert list(ours.name) == list(expected.name)
+            assert all(ours.geometry.geom_equals(expected.geometry, align=False))
+
+
+def test_curved_edges_are_never_selected_as_if_they_were_planar():
+    fails(f"extract {CORPUS}/parquet-testing/geography-lines.parquet out.parquet --bbox 0,0,9,9", "non-planar")
+    ok(f"extract {CORPUS}/parquet-testing/geography-points.parquet out.parquet --bbox 170,-30,-170,30")
+    frame = shapely.from_wkb(geometries(CORPUS / "parquet-testing/geography-points.parquet", "geometry"))
+    expected = [point for point in frame if abs(point.x) >= 170 and abs(point.y) <= 30]
+    assert list(shapely.from_wkb(geometries("out.parquet", "geometry"))) == expected
+    assert geo("out.parquet")["columns"]["geometry"]["edges"] == "spherical"
