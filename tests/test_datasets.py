@@ -111,9 +111,8 @@ def test_a_box_that_misses_only_the_partitions_asked_for_is_no_error():
 
 def test_gates():
     tables.shapes(5, 1).to_parquet("in.parquet")
-    ok(
-        "convert in.parquet good.parquet --require-columns id,name --expect-crs OGC:CRS84 --require-declared-crs --min-rows 5"
-    )
+    gates = "--require-columns id,name --expect-crs OGC:CRS84 --require-declared-crs --min-rows 5"
+    ok(f"convert in.parquet good.parquet {gates}")
     fails("convert in.parquet out.parquet --require-columns id,nam", 'Did you mean "name"')
     fails("convert in.parquet out.parquet --expect-crs 3857", "EPSG:3857", "EPSG:4326")
     fails("convert in.parquet out.parquet --min-rows 5 --where 'id > 0'", "4 rows")

@@ -46,25 +46,28 @@ n > 0 AND x < 1 | n > 0 OR ok | NOT ok | ok IS NOT TRUE | NOT (n = 7 OR ok) | n 
 n IN (7, 3) | n NOT IN (7, NULL) | n IN (7, NULL, small) | n IN (7.0, 3.5) | kind IN ('a', 'z') | x IN (0, 0.1)
 n BETWEEN -7 AND 3 | x NOT BETWEEN 0 AND 1 | x > 1e300 | x = 0 | x = 'nan' | f = 0.1 | x = f | small < 1000 | n < 0.5
 big > n | big = 18446744073709551615 | price = 1.1 | price > 2 | price < x | 5 > n | n = '7' | NULL | 1 = 1
-s LIKE 'H_l%' | s NOT ILIKE '%HELL%' | s LIKE '%\\x' | s LIKE '50!%%' ESCAPE '!' | kind LIKE kind | s >= 'a' | kind <> 'a'
-d >= '2024-01-01' | d = DATE '2024-02-29' | t > '2024-02-29 23:59:59' | t >= d | t < DATE '2024-03-31' - INTERVAL 1 MONTH
-year(t) = 2024 AND month(d) = 2 | t::DATE = d | n <> 0 AND 14 // n = 2 | regexp_matches(s, '^[A-Z]')
-names.primary = 'Oslo' | names.primary IS NULL | names IS NULL | names.common['fr'] = 'Oslø' | sources[1].dataset = 'osm'
-list_contains(tags, 'a') | NOT list_contains(tags, 'a') | len(sources) > 0 | "Two words" > 3 | ID = 1 | isnan(x)
+s LIKE 'H_l%' | s NOT ILIKE '%HELL%' | s LIKE '%\\x' | s LIKE '50!%%' ESCAPE '!' | kind LIKE kind | s >= 'a'
+kind <> 'a' | d >= '2024-01-01' | d = DATE '2024-02-29' | t > '2024-02-29 23:59:59' | t >= d
+t < DATE '2024-03-31' - INTERVAL 1 MONTH | year(t) = 2024 AND month(d) = 2 | t::DATE = d | n <> 0 AND 14 // n = 2
+regexp_matches(s, '^[A-Z]') | names.primary = 'Oslo' | names.primary IS NULL | names IS NULL
+names.common['fr'] = 'Oslø' | sources[1].dataset = 'osm' | list_contains(tags, 'a') | NOT list_contains(tags, 'a')
+len(sources) > 0 | "Two words" > 3 | ID = 1 | isnan(x)
 """
 
 VALUES = """
-n + small | small::INT * 1000 | -n | n / 2 | n // 2 | n % 4 | x / 0 | price * 2 | price + 0.001 | n * 1.5 | price / 4 | f * 2
-abs(n) | abs(x) | abs(price) | round(x) | round(price, 1) | round(n, -1) | floor(x) | ceil(price) | floor(price) | sqrt(id) | pow(id, 2)
-TRY_CAST(s AS INT) | CAST(price AS INT) | TRY_CAST(x AS BIGINT) | n::VARCHAR | d::VARCHAR | t::VARCHAR | ok::INT | price::DOUBLE
-CASE WHEN n > 0 THEN 'up' WHEN n < 0 THEN 'down' END | CASE kind WHEN 'a' THEN 1 ELSE 0.5 END | CASE WHEN n <> 0 THEN 7 // n END
-COALESCE(n, small, -1) | coalesce(names.primary, s, 'none') | NULLIF(n, 0) | greatest(n, small) | least(s, kind)
-lower(s) | upper(s) | length(s) | trim(s) | ltrim(s, 'He') | substr(s, 2, 3) | substr(s, -3) | substring(s FROM 0 FOR 2)
-left(s, -2) | right(s, 2) | replace(s, 'l', 'L') | concat(s, n) | split_part(s, ',', -1) | strpos(s, 'é') | lpad(s, 5, '0')
+n + small | small::INT * 1000 | -n | n / 2 | n // 2 | n % 4 | x / 0 | price * 2 | price + 0.001 | n * 1.5 | price / 4
+f * 2 | abs(n) | abs(x) | abs(price) | round(x) | round(price, 1) | round(n, -1) | floor(x) | ceil(price)
+floor(price) | sqrt(id) | pow(id, 2) | TRY_CAST(s AS INT) | CAST(price AS INT) | TRY_CAST(x AS BIGINT) | n::VARCHAR
+d::VARCHAR | t::VARCHAR | ok::INT | price::DOUBLE | CASE WHEN n > 0 THEN 'up' WHEN n < 0 THEN 'down' END
+CASE kind WHEN 'a' THEN 1 ELSE 0.5 END | CASE WHEN n <> 0 THEN 7 // n END | COALESCE(n, small, -1)
+coalesce(names.primary, s, 'none') | NULLIF(n, 0) | greatest(n, small) | least(s, kind) | lower(s) | upper(s)
+length(s) | trim(s) | ltrim(s, 'He') | substr(s, 2, 3) | substr(s, -3) | substring(s FROM 0 FOR 2) | left(s, -2)
+right(s, 2) | replace(s, 'l', 'L') | concat(s, n) | split_part(s, ',', -1) | strpos(s, 'é') | lpad(s, 5, '0')
 starts_with(s, 'He') | contains(s, ',') | regexp_extract(s, '(\\d)(\\d)', 2) | regexp_replace(s, '(l)', '<\\1$>', 'g')
 year(d) | quarter(t) | week(d) | day(t) | dayofweek(d) | dayofyear(d) | hour(t) | second(t) | EXTRACT(month FROM t)
 date_trunc('month', t) | date_trunc('week', d) | d + 1 | d - DATE '2024-01-01' | t + INTERVAL '1 month 2 hours'
-names.primary | names['primary'] | names.common['en'] | sources[-1].score | sources[3].dataset | tags[0] | len(tags) | sources[1]
+names.primary | names['primary'] | names.common['en'] | sources[-1].score | sources[3].dataset | tags[0] | len(tags)
+sources[1]
 """
 
 

@@ -228,7 +228,7 @@ def test_google_cloud_storage_through_its_xml_api(bucket, relay, monkeypatch):
     ok(f"convert in.parquet gs://{bucket.name}/data/k=2/small.parquet --limit 3")
     assert converted(f"gs://{bucket.name}/data/", "--where 'k = 1' --columns x")[0].equals(LARGE)
     assert not any(b"authorization" in head.lower() for head in relay.requests)
-    fails(f"convert gs://{bucket.name}/data/k=2/small.parquet x.parquet --storage-option token=dummy-token")
+    ok(f"convert gs://{bucket.name}/data/k=2/small.parquet x.parquet --storage-option token=dummy-token")
     assert b"Bearer dummy-token" in relay.requests[-1]
 
 

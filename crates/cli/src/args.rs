@@ -16,6 +16,9 @@ pub enum Command {
     /// Convert or select: any source to any sink
     #[command(visible_alias = "extract", override_usage = "marquet convert INPUT... OUTPUT [OPTIONS]", after_help = EXAMPLES)]
     Convert(Box<Convert>),
+    /// Convert to well-laid-out GeoParquet: by default in EPSG:4326 and in Hilbert order
+    #[command(override_usage = "marquet prepare INPUT... OUTPUT [OPTIONS]")]
+    Prepare(Box<Convert>),
     /// Show the schema, CRS, extent, row groups and spatial order, from footers alone
     Inspect(Box<Inspect>),
     /// Pass or fail, by the GeoParquet spec and good practice

@@ -23,6 +23,9 @@ fn main() -> ExitCode {
     let Cli { command, report } = Cli::parse();
     let outcome = match command {
         Command::Convert(arguments) => convert(*arguments, &report),
+        Command::Prepare(arguments) => {
+            convert(Convert { options: arguments.options.prepared(), ..*arguments }, &report)
+        }
         Command::Inspect(arguments) => inspect(*arguments, &report),
         Command::Check(arguments) => check(*arguments, &report),
     };

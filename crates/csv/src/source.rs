@@ -134,7 +134,7 @@ impl TextSource {
         }
         let mut chunker = file.layout.rows(
             &self.options,
-            if may_widen { Pass::Repeatable } else { Pass::Last },
+            if may_widen || hints.reads_again { Pass::Repeatable } else { Pass::Last },
             context,
         )?;
         let parser = Arc::new(Parser {

@@ -1,7 +1,7 @@
 use std::io::Write;
 
 use arrow_schema::{DataType, Schema};
-use marquet_flow::{Context, Result};
+use marquet_flow::{Context, Result, Weigh};
 use marquet_store::{Output, StagedFile, Wrapper};
 use marquet_table::{InOrder, Morsel, Sink, geometry_columns};
 
@@ -62,7 +62,7 @@ impl TextSink {
 impl Sink for TextSink {
     fn write(&mut self, morsel: Morsel) -> Result<()> {
         let style = self.style.clone();
-        self.formatting.start(morsel, GROWTH, move |morsel| format_rows(&morsel, &style));
+        self.formatting.start(morsel.bytes() * (1 + GROWTH), move || format_rows(&morsel, &style));
         while let Some(text) = self.formatting.next_due()? {
             self.output.write_all(&text)?;
         }

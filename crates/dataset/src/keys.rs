@@ -33,7 +33,7 @@ impl Keys {
     /// A column for each key and a row for each file. A key that the files also hold takes its type from `stored`.
     pub fn table(&self, stored: &Schema) -> Result<RecordBatch> {
         let (mut fields, mut columns) = (Vec::<Field>::new(), Vec::new());
-        for (name, _) in self.files.iter().flatten() {
+        for (name, _) in self.files.iter().flatten().chain(&self.others) {
             if fields.iter().any(|field| field.name() == name) {
                 continue;
             }

@@ -11,6 +11,8 @@ pub struct Limits {
     pub memory: Option<ByteSize>,
     pub threads: Option<usize>,
     pub temp_dir: Option<PathBuf>,
+    /// Most of the memory then goes to the sort.
+    pub sorts: bool,
 }
 
 /// Everything that the stages of one job share. Clones are cheap.
@@ -25,7 +27,7 @@ pub struct Context {
 
 impl Context {
     pub fn new(limits: &Limits) -> Result<Self> {
-        let memory = Memory::new(limits.memory)?;
+        let memory = Memory::new(limits.memory, limits.sorts)?;
         let threads = match limits.threads {
             Some(0) => return Err(Error::usage("--threads must be at least 1")),
             Some(threads) => threads,

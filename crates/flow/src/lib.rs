@@ -10,6 +10,7 @@ mod ordered;
 mod pool;
 mod progress;
 mod size;
+mod spill;
 
 pub use cancel::Cancel;
 pub use context::{Context, Limits};
@@ -20,3 +21,4 @@ pub use ordered::{Ordered, Task, Tasks, Weigh};
 pub use pool::{Pending, Pool};
 pub use progress::{Counter, Note, Progress};
 pub use size::{ByteSize, counted};
+pub use spill::{Spill, read_range};

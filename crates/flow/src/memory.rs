@@ -14,6 +14,7 @@ const MINIMUM: u64 = 64_000_000;
 const LARGEST_DEFAULT: u64 = 2 << 30;
 /// The program's code, stacks and network clients.
 const FIXED_COST: u64 = 24_000_000;
+const UPLOAD_BYTES: u64 = 18_000_000;
 /// A worker's scratch buffers and allocator caches come out of the headroom, at one worker for each such amount.
 const LIMIT_PER_WORKER: u64 = 40_000_000;
 
@@ -28,13 +29,15 @@ pub struct Memory {
     pub morsels: Share,
     /// Rows that a sink is collecting or encoding, and the footer that it builds.
     pub sink: Share,
+    /// Rows that wait to be sorted.
+    pub sort: Share,
     /// Parts on their way to an object store.
     pub upload: Share,
 }
 
 impl Memory {
     /// Without a limit, takes a quarter of the RAM or cgroup limit, and at most 2 GiB.
-    pub fn new(limit: Option<ByteSize>) -> Result<Self> {
+    pub fn new(limit: Option<ByteSize>, sorts: bool) -> Result<Self> {
         let limit = limit.map_or_else(default_limit, |size| size.0);
         if limit < MINIMUM {
             return Err(Error::new(ErrorKind::Memory, format!("--memory {} is too small", ByteSize(limit)))
@@ -44,7 +47,11 @@ impl Memory {
             let capacity = ((limit - FIXED_COST) / 100 * percent) as usize;
             Share(Arc::new(Ledger { capacity, percent, used: Mutex::new(0), freed: Condvar::new() }))
         };
-        Ok(Self { limit, read_ahead: share(7), morsels: share(22), sink: share(32), upload: share(14) })
+        // An upload needs room for a part, and little more.
+        let upload = (100 * UPLOAD_BYTES).div_ceil(limit - FIXED_COST).clamp(2, 14);
+        let [read_ahead, morsels, sink, sort, upload] =
+            if sorts { [4, 14, 21, 36 - upload, upload] } else { [7, 22, 32, 0, 14] }.map(share);
+        Ok(Self { limit, read_ahead, morsels, sink, sort, upload })
     }
 
     pub fn limit(&self) -> ByteSize {
@@ -156,8 +163,9 @@ mod tests {
 
     #[test]
     fn the_setting_that_a_refusal_names_is_enough() {
-        let reserve =
-            |limit| Memory::new(Some(limit))?.sink.reserve(90_000_001, 0, "a group", &Cancel::default());
+        let reserve = |limit| {
+            Memory::new(Some(limit), false)?.sink.reserve(90_000_001, 0, "a group", &Cancel::default())
+        };
         let refusal = reserve(ByteSize(MINIMUM)).unwrap_err();
         let setting = refusal.hint().unwrap().split(' ').nth(2).unwrap().parse().unwrap();
         assert_eq!(reserve(setting).unwrap().bytes(), 90_000_001);
@@ -165,7 +173,7 @@ mod tests {
 
     #[test]
     fn a_full_share_frees_up_on_drop() {
-        let share = Memory::new(Some(ByteSize(MINIMUM))).unwrap().morsels;
+        let share = Memory::new(Some(ByteSize(MINIMUM)), false).unwrap().morsels;
         let all = share.try_reserve(share.capacity()).unwrap();
         assert!(share.try_reserve(1).is_none());
         drop(all);

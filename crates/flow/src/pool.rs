@@ -87,6 +87,12 @@ impl<T> Pending<T> {
         (move |value| drop(sender.send(value)), Self { result, cancel: cancel.clone() })
     }
 
+    pub fn ready(value: T, cancel: &Cancel) -> Self {
+        let (done, pending) = Self::channel(cancel);
+        done(Ok(value));
+        pending
+    }
+
     pub fn is_ready(&self) -> bool {
         !self.result.is_empty()
     }

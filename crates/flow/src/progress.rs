@@ -55,6 +55,8 @@ pub struct Progress {
     pub bytes_read: Counter,
     /// What `bytes_read` is expected to reach; 0 if that is unknown.
     pub bytes_expected: Counter,
+    /// What `rows_read` is expected to reach; 0 if that is unknown.
+    pub rows_expected: Counter,
     /// HTTP requests, retries included.
     pub requests: Counter,
     notes: Mutex<BTreeMap<(&'static str, String), Note>>,

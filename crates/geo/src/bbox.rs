@@ -40,6 +40,11 @@ impl Bbox {
         self.ymax = if other.ymax > self.ymax { other.ymax } else { self.ymax };
     }
 
+    pub fn union(mut self, other: &Self) -> Self {
+        self.add(other);
+        self
+    }
+
     #[inline]
     pub fn of_point([x, y]: [f64; 2]) -> Self {
         Self::new(x, y, x, y)

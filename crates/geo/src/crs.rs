@@ -80,6 +80,11 @@ impl Crs {
                 && unit.is_none_or(|unit| unit.to_lowercase().starts_with("degree"))
     }
 
+    /// Whether it has a vertical part of its own.
+    pub fn is_compound(&self) -> bool {
+        matches!(self, Self::Projjson(definition) if definition["type"] == "CompoundCRS")
+    }
+
     /// Where it is meant to be used, in degrees, if its definition says.
     pub fn area_of_use(&self) -> Option<Bbox> {
         let Self::Projjson(definition) = self else { return None };

@@ -41,6 +41,11 @@ impl Kind {
         matches!(self.shape(), 1 | 4)
     }
 
+    /// The type of several of these, or itself if it is one already.
+    pub(crate) fn multiple(self) -> Self {
+        if self.shape() <= 3 { Self(self.0 + 3) } else { self }
+    }
+
     pub(crate) fn name(self) -> &'static str {
         SHAPES[usize::from(self.shape() - 1)]
     }

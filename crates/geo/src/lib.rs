@@ -2,20 +2,25 @@
 
 mod bbox;
 mod crs;
+mod cursor;
+mod hilbert;
 mod kind;
 mod measure;
 mod order;
 mod rectangle;
+mod reproject;
 mod shape;
 mod walk;
 mod wkt;
 
 pub use bbox::Bbox;
 pub use crs::Crs;
+pub use hilbert::Hilbert;
 pub use kind::Kind;
 pub use measure::{Measure, is_counterclockwise, measure};
 pub use order::SpatialOrder;
 pub use rectangle::intersects_box;
+pub use reproject::{Change, DatumShift, Handling, Reprojection};
 pub use shape::{Shape, ShapeBuilder};
 pub use walk::{POINT_LEN, Part, Path, WkbError, point_wkb, to_iso, walk};
 pub use wkt::{wkb_to_wkt, wkt_to_wkb};

@@ -81,6 +81,30 @@ impl<'a> Path<'a> {
             / 2.0
     }
 
+    /// Replaces each x and y in `copy`, a copy of the `wkb` that this path is part of.
+    #[inline]
+    pub(crate) fn rewrite(self, wkb: &[u8], copy: &mut [u8], mut change: impl FnMut([f64; 2]) -> [f64; 2]) {
+        for (point, bytes) in self.points().zip(self.place(wkb, copy).chunks_exact_mut(self.stride)) {
+            let numbers = change(point)
+                .map(|number| if self.big_endian { number.to_be_bytes() } else { number.to_le_bytes() });
+            bytes[..16].copy_from_slice(numbers.as_flattened());
+        }
+    }
+
+    /// Turns this ring round in `copy` if it runs the wrong way there.
+    pub(crate) fn orient(self, wkb: &[u8], copy: &mut [u8], counterclockwise: bool) {
+        let bytes = self.place(wkb, copy);
+        let area = Path { bytes, ..self }.signed_area();
+        if area != 0.0 && (area > 0.0) != counterclockwise {
+            bytes.reverse();
+            bytes.chunks_exact_mut(self.stride).for_each(<[u8]>::reverse);
+        }
+    }
+
+    fn place<'c>(self, wkb: &[u8], copy: &'c mut [u8]) -> &'c mut [u8] {
+        &mut copy[self.bytes.as_ptr().addr() - wkb.as_ptr().addr()..][..self.bytes.len()]
+    }
+
     /// The x and y of each coordinate.
     #[inline]
     pub fn points(self) -> impl Iterator<Item = [f64; 2]> + Clone + 'a {

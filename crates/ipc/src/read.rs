@@ -56,7 +56,11 @@ impl Source for ArrowSource {
             let frames = if *has_footer {
                 frames::of_file(input, &context)
             } else {
-                frames::of_stream(input, Pass::Last, &context)
+                frames::of_stream(
+                    input,
+                    if hints.reads_again { Pass::Repeatable } else { Pass::Last },
+                    &context,
+                )
             };
             let is_wanted =
                 |column: &usize| hints.columns.column_with_name(schema.field(*column).name()).is_some();

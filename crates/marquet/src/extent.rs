@@ -1,6 +1,6 @@
 //! Watches where the data lies, to catch a wrong CRS and a box that misses everything.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use marquet_flow::{Context, Error, ErrorKind, Result};
 use marquet_geo::{Bbox, Crs};
@@ -10,7 +10,8 @@ pub struct Extent {
     column: String,
     crs: Crs,
     is_lon_lat: bool,
-    region: Option<Region>,
+    region: Option<Arc<Region>>,
+    is_reprojected: bool,
     /// From metadata, before any row is read.
     declared: Option<Bbox>,
     seen: Mutex<Bbox>,
@@ -22,12 +23,21 @@ impl Extent {
         column: &str,
         crs: Crs,
         declared: Option<Bbox>,
-        region: Option<Region>,
+        region: Option<Arc<Region>>,
+        is_reprojected: bool,
         context: &Context,
     ) -> Result<Self> {
         let (is_lon_lat, seen) = (crs.is_lon_lat(), Mutex::new(Bbox::EMPTY));
-        let extent =
-            Self { column: column.into(), crs, is_lon_lat, region, declared, seen, context: context.clone() };
+        let extent = Self {
+            column: column.into(),
+            crs,
+            is_lon_lat,
+            region,
+            is_reprojected,
+            declared,
+            seen,
+            context: context.clone(),
+        };
         declared.map_or(Ok(()), |declared| extent.check_range(&declared))?;
         Ok(extent)
     }
@@ -45,7 +55,7 @@ impl Extent {
         let error = Error::crs(cause)
             .in_column(&self.column)
             .with_hint(format!("{hint} the true CRS with --src-crs"));
-        if self.region.is_some() {
+        if self.region.is_some() || self.is_reprojected {
             return Err(error);
         }
         self.context.progress.warn("not_lon_lat", error.to_string());
@@ -70,10 +80,13 @@ impl Extent {
         };
         let asked = region.bbox();
         let likely = match (self.is_lon_lat, asked.is_plausible_lon_lat()) {
+            _ if region.is_foreign() => "Check its place, its axis order and --bbox-crs",
             _ if region.may_meet(&extent.with_axes_swapped()) => {
                 "Its axes look swapped: the order is west,south,east,north"
             }
-            (false, true) => "It looks like degrees, but the data is not in degrees",
+            (false, true) => {
+                "It looks like degrees, but the data is not in degrees: give --bbox-crs EPSG:4326"
+            }
             (true, false) => "It does not look like degrees, but the data is in degrees",
             _ => "Check its place and its CRS",
         };

@@ -6,9 +6,9 @@ use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
 use marquet_csv::Typing;
 use marquet_flow::{Context, Error, Result};
-use marquet_geo::Crs;
+use marquet_geo::{Bbox, Crs};
 use marquet_parquet::take_geo_key;
-use marquet_table::{Geometry, Source, find_column, primary_geometry, unite_schemas};
+use marquet_table::{Details, Geometry, Source, find_column, primary_geometry, unite_schemas};
 
 use crate::listing::Files;
 use crate::{Format, Options};
@@ -18,6 +18,10 @@ pub struct Inputs {
     pub source: Arc<dyn Source>,
     /// The union of the files' schemas, with the user's word on geometry applied, and then the keys.
     pub schema: SchemaRef,
+    /// Each file's own primary geometry. They may differ in CRS if the job reprojects.
+    pub geometries: Vec<Option<Arc<Geometry>>>,
+    /// Each file's extent, where it did not come from the file's metadata.
+    pub extents: Option<Vec<Bbox>>,
     /// A row for each file.
     pub keys: RecordBatch,
     /// False if a column comes from the path in some files and is stored in others.
@@ -34,7 +38,10 @@ impl Inputs {
 
     /// The same files under their source's better guess.
     pub fn revised(self, options: &Options, context: &Context) -> Result<Self> {
-        Self::new(self.files, self.source.revised(context)?, None, options, context)
+        Ok(Self {
+            extents: self.extents,
+            ..Self::new(self.files, self.source.revised(context)?, None, options, context)?
+        })
     }
 
     fn new(
@@ -50,6 +57,7 @@ impl Inputs {
             let told = repeated.map_or_else(|| as_told(&take_geo_key(schema)?, options, context), Ok);
             schemas.push(told.map_err(|error| error.in_file(input.name()))?);
         }
+        let geometries = in_one_crs(&mut schemas, options.select.dst_crs.is_some())?;
         let names = files.inputs.iter().map(|(_, input)| &**input.name());
         let united = fixed.map_or_else(|| unite_schemas(names.zip(&schemas), &context.progress), Ok)?;
         let keys = files.keys.table(&united)?;
@@ -59,7 +67,15 @@ impl Inputs {
             })
         };
         let keys_are_certain = keys.schema_ref().fields().iter().all(is_certain);
-        Ok(Self { schema: with_keys(&united, &keys).into(), files, source, keys, keys_are_certain })
+        Ok(Self {
+            schema: with_keys(&united, &keys).into(),
+            files,
+            source,
+            geometries,
+            extents: None,
+            keys,
+            keys_are_certain,
+        })
     }
 
     /// What to call the inputs in a message.
@@ -67,6 +83,38 @@ impl Inputs {
         let (first, more) = (self.files.inputs[0].1.name(), self.files.inputs.len() - 1);
         if more == 0 { first.to_string() } else { format!("{first} and {more} more") }
     }
+}
+
+/// Returns each file's primary geometry. If they are to be reprojected, the schemas all get the first one's CRS, so
+/// that they can be united.
+fn in_one_crs(schemas: &mut [SchemaRef], reprojects: bool) -> Result<Vec<Option<Arc<Geometry>>>> {
+    let Some((name, first)) =
+        schemas.iter().find_map(|schema| primary_geometry(schema).transpose()).transpose()?
+    else {
+        return Ok(vec![None; schemas.len()]);
+    };
+    let (mut geometries, mut last): (Vec<Option<Arc<Geometry>>>, Option<(SchemaRef, SchemaRef)>) =
+        (Vec::new(), None);
+    for schema in schemas {
+        if let Some((_, retagged)) = last.as_ref().filter(|(known, _)| Arc::ptr_eq(known, schema)) {
+            *schema = retagged.clone();
+            geometries.push(geometries[geometries.len() - 1].clone());
+            continue;
+        }
+        let (known, found) =
+            (schema.clone(), schema.column_with_name(&name).map(|(index, field)| (index, field.clone())));
+        let own = found.as_ref().map(|(_, field)| Geometry::of(field)).transpose()?.flatten();
+        if let Some(((index, field), own)) = found.zip(own.as_ref()).filter(|_| reprojects) {
+            let (mut fields, details) =
+                (schema.fields().to_vec(), Details { epoch: first.details.epoch, ..own.details.clone() });
+            fields[index] =
+                Arc::new(Geometry { crs: first.crs.clone(), edges: own.edges.clone(), details }.tag(field));
+            *schema = Arc::new(Schema::new(fields).with_metadata(schema.metadata().clone()));
+        }
+        geometries.push(own.map(Arc::new));
+        last = Some((known, schema.clone()));
+    }
+    Ok(geometries)
 }
 
 /// A key that is also stored keeps its place.
@@ -94,7 +142,8 @@ fn as_told(schema: &SchemaRef, options: &Options, context: &Context) -> Result<S
         matches!(field.data_type(), DataType::Binary | DataType::LargeBinary | DataType::BinaryView)
     };
     // The convention for plain Parquet. It is followed only when geometry is needed, since such a column may hold anything.
-    let needs_geometry = options.select.needs_geometry() || read.src_crs.is_some();
+    let needs_geometry =
+        options.select.uses_geometry() || read.src_crs.is_some() || options.gates.expect_crs.is_some();
     let conventional = || {
         ["geometry", "geography"]
             .into_iter()

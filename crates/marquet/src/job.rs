@@ -1,9 +1,10 @@
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use marquet_csv::Typing;
 use marquet_dataset::{KeyFilter, Keys};
-use marquet_flow::{ByteSize, Cancel, Context, Error, Progress, Result};
+use marquet_flow::{ByteSize, Cancel, Context, Error, ErrorKind, Progress, Result};
+use marquet_geo::{Crs, Shape};
 use marquet_store::{Location, Storage};
 use marquet_table::{Plan, Sql};
 
@@ -13,7 +14,6 @@ use crate::options::storage_options;
 use crate::query::Query;
 use crate::rejects::Rejects;
 use crate::rows::Rows;
-use crate::shape::Intersects;
 use crate::{Options, Split, Summary};
 
 /// Inputs and options, ready to be converted, read or planned. Nothing is opened until then.
@@ -24,7 +24,8 @@ pub struct Job {
     storage: Storage,
     pub(crate) output_storage: Storage,
     pub(crate) rejects: Option<Location>,
-    shape: OnceLock<Result<Intersects>>,
+    /// The shape of `--intersects`, in each CRS that it has been needed in.
+    pub(crate) shapes: Mutex<Vec<(Crs, Arc<Shape>)>>,
     started: Instant,
 }
 
@@ -63,7 +64,7 @@ impl Job {
     }
 
     fn with_scope(scope: Scope, options: Options, cancel: Cancel) -> Result<Self> {
-        let mut context = Context::new(&options.run.limits())?;
+        let mut context = Context::new(&options.limits())?;
         context.cancel = cancel;
         let storage = Storage::new(
             &context,
@@ -82,7 +83,7 @@ impl Job {
             storage,
             output_storage,
             rejects,
-            shape: OnceLock::new(),
+            shapes: Mutex::default(),
             started: Instant::now(),
         })
     }
@@ -105,7 +106,7 @@ impl Job {
     /// The parts of the job that hold selected rows, in input order.
     pub fn splits(&self) -> Result<Vec<Split>> {
         let planned = self.open(&[], false)?;
-        planned.plan.splits.iter().map(|split| Split::new(split, &planned.inputs, &self.options)).collect()
+        planned.plan.splits.iter().map(|split| Split::new(split, &planned, &self.options)).collect()
     }
 
     pub(crate) fn is_whole(&self) -> bool {
@@ -177,14 +178,30 @@ impl Job {
         self.plan(Inputs::open(files, &self.options, Typing::FromHead, &self.context)?)
     }
 
-    pub(crate) fn plan(&self, inputs: Inputs) -> Result<Planned> {
-        let shape = self
-            .options
-            .select
-            .intersects
-            .as_deref()
-            .map(|text| self.shape.get_or_init(|| self.load_shape(text)).as_ref().map_err(Error::clone));
-        let query = Query::new(&inputs, &self.options, shape.transpose()?, &self.context)?;
+    pub(crate) fn plan(&self, mut inputs: Inputs) -> Result<Planned> {
+        if let Scope::Part(split) = &self.scope {
+            inputs.extents = split.extent.map(|extent| vec![extent]);
+        }
+        if inputs.extents.is_none() && Query::needs_survey(&inputs, &self.options, &self.context) {
+            inputs = self.survey(inputs)?;
+        }
+        let query = Query::new(&inputs, &self.options, &|crs| self.shape_in(crs), &self.context).map_err(
+            |error| match error.hint() {
+                Some(hint) if error.kind() == ErrorKind::Schema && !inputs.files.is_complete => {
+                    error.clone().with_hint(format!(
+                        "{hint} (files that --where rules out by their keys were not opened)"
+                    ))
+                }
+                _ => error,
+            },
+        )?;
+        if self.options.gates.expect_crs.is_some()
+            && query.frames.as_ref().is_some_and(|frames| frames.all.len() > 1)
+        {
+            return Err(
+                Error::crs("one CRS was expected, but the inputs are in several").in_file(inputs.name())
+            );
+        }
         if let Some((_, error)) = self.options.gates.failed_by(&query.located)?.into_iter().next() {
             return Err(error.in_file(inputs.name()));
         }

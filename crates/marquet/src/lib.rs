@@ -26,6 +26,7 @@ mod check;
 mod explain;
 mod extent;
 mod format;
+mod frames;
 mod gates;
 mod inputs;
 mod inspect;
@@ -39,6 +40,7 @@ mod rows;
 mod shape;
 mod split;
 mod summary;
+mod survey;
 mod write;
 
 pub use arrow_array;

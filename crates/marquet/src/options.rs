@@ -105,6 +105,9 @@ pub struct SelectOptions {
     /// Keep rows whose geometry meets this box, in the input's CRS. West above east crosses 180°
     #[cfg_attr(feature = "clap", arg(long, value_name = "W,S,E,N", allow_hyphen_values = true))]
     pub bbox: Option<Bbox>,
+    /// The CRS of --bbox, and of WKT given to --intersects
+    #[cfg_attr(feature = "clap", arg(long, value_name = "CRS"))]
+    pub bbox_crs: Option<Crs>,
     /// Keep rows whose geometry meets this WKT, or any geometry in this file
     #[cfg_attr(feature = "clap", arg(long, value_name = "WKT|FILE"))]
     pub intersects: Option<String>,
@@ -114,7 +117,13 @@ pub struct SelectOptions {
         arg(long = "where", visible_alias = "filter", value_name = "SQL", allow_hyphen_values = true)
     )]
     pub filter: Option<String>,
-    /// Keep at most this many rows
+    /// Reproject the primary geometry to this CRS: an EPSG code, WKT, PROJJSON or a PROJ string
+    #[cfg_attr(feature = "clap", arg(short, long, value_name = "CRS"))]
+    pub dst_crs: Option<Crs>,
+    /// Sort by place (hilbert) or by columns and expressions, such as 'state, capacity desc'
+    #[cfg_attr(feature = "clap", arg(long, value_name = "KEYS", allow_hyphen_values = true))]
+    pub sort: Option<String>,
+    /// Keep at most this many rows: after a sort by columns, and before one by place
     #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
     pub limit: Option<u64>,
     /// Keep these columns, in this order, and the primary geometry; a.b is a part of a struct
@@ -139,6 +148,9 @@ pub struct WriteOptions {
     /// Rows in each Parquet row group. By default 100,000, or fewer when rows are wide
     #[cfg_attr(feature = "clap", arg(long, value_name = "ROWS"))]
     pub row_group_size: Option<usize>,
+    /// Megabytes in each Parquet row group, as stored
+    #[cfg_attr(feature = "clap", arg(long, value_name = "MB"))]
+    pub row_group_size_mb: Option<f64>,
     /// The Parquet codec: zstd (the default), snappy, gzip, lz4, brotli or none
     #[cfg_attr(feature = "clap", arg(long, value_name = "CODEC"))]
     pub compression: Option<Codec>,
@@ -157,6 +169,9 @@ pub struct WriteOptions {
     /// A setting for the output's store. If any is given, --storage-option applies to the input alone
     #[cfg_attr(feature = "clap", arg(long = "output-storage-option", value_name = "K=V"))]
     pub output_storage_options: Vec<Setting<String>>,
+    /// Set by the job, from its sort.
+    #[cfg_attr(feature = "clap", arg(skip))]
+    pub(crate) sorted_by: Vec<(String, arrow_schema::SortOptions)>,
 }
 
 /// What must hold for the job to succeed. All are judged before anything is published.
@@ -278,6 +293,8 @@ impl WriteOptions {
     pub(crate) fn parquet(&self) -> ParquetOptions {
         ParquetOptions {
             row_group_size: self.row_group_size,
+            row_group_size_mb: self.row_group_size_mb,
+            sorted_by: self.sorted_by.clone(),
             compression: self.compression,
             compression_level: self.compression_level,
             geoparquet_version: self.geoparquet_version,
@@ -285,8 +302,21 @@ impl WriteOptions {
     }
 }
 
-impl RunOptions {
+impl Options {
+    /// The defaults of `marquet prepare`: lon/lat in Hilbert order, unless another CRS or order is given.
+    #[must_use]
+    pub fn prepared(mut self) -> Self {
+        self.select.dst_crs.get_or_insert_with(Crs::wgs84);
+        self.select.sort.get_or_insert_with(|| "hilbert".into());
+        self
+    }
+
     pub(crate) fn limits(&self) -> Limits {
-        Limits { memory: self.memory, threads: self.threads, temp_dir: self.temp_dir.clone() }
+        Limits {
+            memory: self.run.memory,
+            threads: self.run.threads,
+            temp_dir: self.run.temp_dir.clone(),
+            sorts: self.select.sort.is_some(),
+        }
     }
 }

@@ -2,93 +2,153 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{Schema, SchemaRef};
+use arrow_schema::{Field, Fields, Schema, SchemaRef};
 use marquet_dataset::AddKeys;
-use marquet_flow::{Context, Error, Result};
-use marquet_geo::Crs;
+use marquet_flow::{Context, Error, Ordered, Result};
+use marquet_geo::{Crs, Hilbert};
 use marquet_table::{
-    AddColumn, ColumnPath, Condition, Conform, Filter, FindBoxes, Geometry, Hints, Locate, Projection,
-    Region, SelectRegion, Sql, Stage, find_column, geometry_columns, primary_geometry,
+    AddColumn, ColumnPath, Condition, Conform, Filter, FindBoxes, Geometry, Hints, Locate, Morsel, Plan,
+    Projection, SortKey, SortMorsel, SortValue, Sql, Stage, find_column, geometry_columns, primary_geometry,
+    with_stages,
 };
 
 use crate::extent::Extent;
+use crate::frames::{Frames, ShapeIn, Spatial};
 use crate::inputs::Inputs;
-use crate::shape::Intersects;
 use crate::{Options, ReadOptions, SelectOptions, Setting};
+
+pub type Stages = Arc<[Arc<dyn Stage>]>;
 
 pub struct Query {
     pub hints: Hints,
-    pub stages: Arc<[Arc<dyn Stage>]>,
-    /// What the last stage yields.
+    stages: Stages,
+    pub sorting: Option<Sorting>,
+    /// That of the result.
     pub schema: SchemaRef,
     /// Watches the primary geometry, if it is read.
     pub extent: Option<Arc<Extent>>,
     /// The schema that the gates judge: the inputs', with any geometry that is made.
     pub located: SchemaRef,
+    pub frames: Option<Frames>,
+}
+
+pub struct Sorting {
+    pub keys: Vec<SortKey>,
+    pub stage: Arc<SortMorsel>,
+    /// A limit that applies to the sorted rows. One that applies before is a hint, and the stage then runs after it.
+    pub limit: Option<u64>,
+    /// What sorted morsels go through.
+    pub after: Stages,
 }
 
 impl SelectOptions {
+    /// Whether rows are selected by place.
     pub(crate) fn needs_geometry(&self) -> bool {
         self.bbox.is_some() || self.intersects.is_some()
     }
+
+    pub(crate) fn uses_geometry(&self) -> bool {
+        self.needs_geometry()
+            || self.dst_crs.is_some()
+            || self.sort.iter().any(|sort| sort.to_lowercase().contains(HILBERT))
+    }
 }
+
+const HILBERT: &str = "hilbert";
 
 /// The options, resolved against the inputs' schema.
 struct Steps {
     locate: Option<Locate>,
     located: SchemaRef,
-    region: Option<Region>,
+    frames: Option<Frames>,
+    spatial: Option<Spatial>,
     added: Vec<AddColumn>,
     condition: Option<Condition>,
+    sort: Vec<SortKey>,
     output: SchemaRef,
 }
 
 impl Query {
-    pub fn new(
-        inputs: &Inputs,
-        options: &Options,
-        shape: Option<&Intersects>,
-        context: &Context,
-    ) -> Result<Self> {
-        let steps = Steps::new(inputs, options, shape, context);
+    pub fn new(inputs: &Inputs, options: &Options, shape_in: ShapeIn, context: &Context) -> Result<Self> {
+        let steps = Steps::new(inputs, options, shape_in, context);
         steps
-            .and_then(|steps| steps.into_query(inputs, options, context))
+            .and_then(|steps| steps.into_query(inputs, options))
             .map_err(|error| error.in_file(inputs.name()))
+    }
+
+    /// Whether the inputs' extents must be found before [`Query::new`] can choose a datum operation.
+    pub fn needs_survey(inputs: &Inputs, options: &Options, context: &Context) -> bool {
+        let frames = located(inputs, &options.read, context).ok().and_then(|(.., frames)| frames);
+        [&options.select.dst_crs, &options.select.bbox_crs]
+            .into_iter()
+            .flatten()
+            .any(|target| frames.iter().any(|frames| frames.lack_needed_extent(target)))
+    }
+
+    /// The morsels of a plan, through every stage before a sort.
+    pub fn run(&self, inputs: &Inputs, plan: &Plan, context: &Context) -> Result<Ordered<Morsel>> {
+        let pass = context.child();
+        let tasks = inputs.source.clone().read(plan.splits.clone(), self.hints.clone(), pass.clone());
+        Ordered::start(&pass, with_stages(tasks, self.stages.clone()))
     }
 }
 
-impl Steps {
-    fn new(
-        inputs: &Inputs,
-        options: &Options,
-        shape: Option<&Intersects>,
-        context: &Context,
-    ) -> Result<Self> {
-        let select = &options.select;
-        let locate = locate(&inputs.schema, &options.read, context)?;
-        let located =
-            locate.as_ref().map_or(Ok(inputs.schema.clone()), |locate| locate.schema(&inputs.schema))?;
-        let region = match primary_geometry(&located)? {
-            None if select.needs_geometry() || options.read.src_crs.is_some() => {
-                return Err(Error::schema("it has no geometry")
-                    .with_hint("Name its coordinates with --xy, --wkt or --geometry-column"));
-            }
-            Some((name, geometry)) if select.needs_geometry() => {
-                Some(region(select, shape, &name, &geometry)?)
-            }
-            _ => None,
+/// The stage that makes geometry, the schema after it, and the primary geometry's frames.
+fn located(
+    inputs: &Inputs,
+    read: &ReadOptions,
+    context: &Context,
+) -> Result<(Option<Locate>, SchemaRef, Option<Frames>)> {
+    let locate = locate(&inputs.schema, read, context)?;
+    let schema = locate.as_ref().map_or(Ok(inputs.schema.clone()), |locate| locate.schema(&inputs.schema))?;
+    let frames = primary_geometry(&schema)?.map(|(name, united)| {
+        let (united, is_stored) = (Arc::new(united), locate.is_none());
+        let of_file = |file: usize| {
+            let extent = inputs
+                .extents
+                .as_ref()
+                .map(|extents| extents[file])
+                .or_else(|| inputs.source.extent(file, &name).filter(|_| is_stored));
+            (inputs.geometries[file].clone().filter(|_| is_stored).unwrap_or(united.clone()), extent)
         };
-        let (mut schema, mut added) = (Schema::clone(&located), Vec::new());
-        for Setting(name, value) in &select.add {
-            let name = name.trim().to_owned();
-            if name.is_empty()
-                || schema.field_with_name(&name).is_ok_and(|field| matches!(Geometry::of(field), Ok(Some(_))))
-            {
-                return Err(Error::usage("--add takes NAME=EXPRESSION, and cannot replace geometry"));
-            }
-            added.push(AddColumn { value: Sql::parse(value)?.bind(&schema)?, name });
-            schema = added[added.len() - 1].schema(&schema);
+        Frames::new(&name, (0..inputs.geometries.len()).map(of_file))
+    });
+    Ok((locate, schema, frames))
+}
+
+impl Steps {
+    fn new(inputs: &Inputs, options: &Options, shape_in: ShapeIn, context: &Context) -> Result<Self> {
+        let select = &options.select;
+        let (locate, located, frames) = located(inputs, &options.read, context)?;
+        let no_geometry = || {
+            Error::schema("it has no geometry")
+                .with_hint("Name its coordinates with --xy, --wkt or --geometry-column")
+        };
+        if frames.is_none()
+            && (select.needs_geometry() || select.dst_crs.is_some() || options.read.src_crs.is_some())
+        {
+            return Err(no_geometry());
         }
+        let primary = primary_geometry(&located)?.map(|(_, geometry)| geometry);
+        let moved = frames
+            .as_ref()
+            .zip(primary.as_ref())
+            .zip(select.dst_crs.as_ref())
+            .map(|((frames, united), target)| frames.moved(united, target, context))
+            .transpose()?;
+        let spatial = frames
+            .as_ref()
+            .map(|frames| frames.spatial(select, moved.as_ref(), shape_in, context))
+            .transpose()?;
+        let retag = |field: &Arc<Field>| match (&moved, &frames) {
+            (Some(moved), Some(frames)) if frames.column == *field.name() => {
+                Arc::new(moved.tag(Field::clone(field)))
+            }
+            _ => field.clone(),
+        };
+        let schema = Schema::new(located.fields().iter().map(retag).collect::<Fields>())
+            .with_metadata(located.metadata().clone());
+        let (schema, added) = added_columns(schema, &select.add)?;
         let derived = added
             .iter()
             .map(|added| added.name.clone())
@@ -96,6 +156,19 @@ impl Steps {
             .collect();
         let expr =
             select.filter.as_deref().map(|text| Sql::parse(text)?.bind_condition(&schema)).transpose()?;
+        let mut sort = Vec::new();
+        for (term, options) in select.sort.as_deref().map(Sql::parse_order).transpose()?.into_iter().flatten()
+        {
+            let value = match (term.is_word(HILBERT), &frames, moved.as_ref().or(primary.as_ref())) {
+                (false, ..) => SortValue::Expr(term.bind(&schema)?),
+                (true, Some(frames), Some(geometry)) => SortValue::Hilbert(
+                    frames.column.as_str().into(),
+                    Hilbert::new(spatial.as_ref().and_then(|spatial| spatial.moved_extent), &geometry.crs),
+                ),
+                (true, ..) => return Err(no_geometry()),
+            };
+            sort.push(SortKey { value, options });
+        }
         let output = output_schema(&schema, select)?;
         if let Some((name, geometry)) = geometry_columns(&output)?
             .into_iter()
@@ -108,16 +181,19 @@ impl Steps {
         Ok(Self {
             locate,
             located,
-            region,
+            frames,
+            spatial,
             added,
             condition: expr.map(|expr| Condition { expr, derived }),
+            sort,
             output,
         })
     }
 
     /// What the steps read of the located schema, worked out from the last step back. Unused steps are dropped.
-    fn needed(&mut self) -> Projection {
+    fn needed(&mut self, select: &SelectOptions) -> Projection {
         let mut needed = Projection::leaves(&self.output);
+        self.sort.iter().flat_map(SortKey::columns).for_each(|path| needed.add(path));
         self.condition
             .iter()
             .flat_map(|condition| condition.expr.columns())
@@ -130,34 +206,37 @@ impl Steps {
             is_used
         });
         self.added.reverse();
-        self.region.iter().for_each(|region| needed.add(ColumnPath::top(&region.column)));
+        self.frames
+            .iter()
+            .filter(|_| select.needs_geometry())
+            .for_each(|frames| needed.add(ColumnPath::top(&frames.column)));
         needed
     }
 
-    fn into_query(mut self, inputs: &Inputs, options: &Options, context: &Context) -> Result<Query> {
-        let mut needed = self.needed();
-        let geometries: Vec<Arc<str>> =
-            geometry_columns(&needed.keep(&self.located))?.into_iter().map(|(name, _)| name.into()).collect();
+    fn into_query(mut self, inputs: &Inputs, options: &Options) -> Result<Query> {
+        let select = &options.select;
+        let mut needed = self.needed(select);
+        let find_boxes = find_boxes(&needed.keep(&self.located))?;
+        let spatial =
+            self.spatial.filter(|_| self.frames.as_ref().is_some_and(|frames| needed.has(&frames.column)));
         let locate = self.locate.filter(|locate| needed.has(locate.name()));
         if let Some(locate) = &locate {
             needed.remove(locate.name());
             locate.inputs().iter().for_each(|column| needed.add(ColumnPath::top(column)));
         }
         let columns = needed.keep(&inputs.schema);
-        let declared = |name: &str| inputs.source.extent(name).filter(|_| locate.is_none());
-        let watched = primary_geometry(&self.located)?
-            .filter(|(name, _)| geometries.iter().any(|read| **read == **name));
-        let extent = watched
-            .map(|(name, geometry)| {
-                Extent::new(&name, geometry.crs, declared(&name), self.region.clone(), context)
-            })
-            .transpose()?
-            .map(Arc::new);
-
+        // The first rows along a curve would be one corner of the data, so there the limit comes first.
+        let limits_sorted = self.sort.first().is_some_and(|first| matches!(first.value, SortValue::Expr(_)));
+        let (limit_before, limit_after) =
+            if limits_sorted { (None, select.limit) } else { (select.limit, None) };
         let pushed = self.condition.clone().filter(|_| inputs.keys_are_certain);
         let hints = Hints {
             // A geometry that is made here has no statistics in the source, whatever its name.
-            region: self.region.clone().filter(|_| locate.is_none()),
+            regions: spatial
+                .as_ref()
+                .filter(|_| locate.is_none())
+                .map_or_else(Vec::new, |spatial| spatial.regions.clone())
+                .into(),
             files: pushed.as_ref().map_or_else(
                 || (0..inputs.keys.num_rows()).collect(),
                 |condition| condition.may_match(&inputs.keys).set_indices().collect(),
@@ -165,56 +244,92 @@ impl Steps {
             condition: pushed,
             keys: inputs.keys.clone(),
             keeps_bad_rows: options.read.rejects.is_some(),
-            limit: options.select.limit,
-            is_filtered: self.region.is_some() || self.condition.is_some(),
+            reads_again: false,
+            limit: limit_before,
+            is_filtered: select.needs_geometry() || self.condition.is_some(),
             columns: columns.clone(),
         };
 
-        let mut reading: Vec<Arc<dyn Stage>> = Vec::new();
+        let mut stages: Vec<Arc<dyn Stage>> = Vec::new();
         if inputs.keys.num_columns() > 0 {
-            reading.push(Arc::new(AddKeys {
+            stages.push(Arc::new(AddKeys {
                 keys: inputs.files.keys.clone().into(),
                 table: inputs.keys.clone(),
                 wanted: columns.clone(),
             }));
         }
-        reading.push(Arc::new(Conform(columns)));
-        reading.extend(locate.map(|locate| Arc::new(locate) as _));
-        let mut spatial: Vec<Arc<dyn Stage>> = vec![Arc::new(FindBoxes(geometries))];
-        spatial.extend(extent.clone().map(|extent| extent as _));
-        spatial.extend(self.region.clone().map(|region| Arc::new(SelectRegion(region)) as _));
+        stages.push(Arc::new(Conform(columns)));
+        stages.extend(locate.map(|locate| Arc::new(locate) as _));
         // Rows are dropped as early as they can be: a later step neither works nor fails on them.
-        let is_read = |added: &AddColumn| {
-            self.condition
-                .iter()
-                .any(|condition| condition.expr.columns().iter().any(|path| path.0[0] == added.name))
-        };
-        let filter_at = self.added.iter().rposition(is_read).map_or(0, |last| last + 1);
-        let mut computed: Vec<Arc<dyn Stage>> =
-            self.added.into_iter().map(|added| Arc::new(added) as _).collect();
-        computed.splice(
-            filter_at..filter_at,
-            self.condition.map(|condition| Arc::new(Filter(condition.expr)) as _),
+        let placed: Vec<_> =
+            [find_boxes].into_iter().chain(spatial.iter().map(|spatial| spatial.selection.clone())).collect();
+        let computed = computed(self.added, self.condition);
+        stages.extend(if select.needs_geometry() { [placed, computed] } else { [computed, placed] }.concat());
+        stages.extend(spatial.iter().map(|spatial| spatial.reprojection.clone()));
+        let conform: Arc<dyn Stage> = Arc::new(Conform(self.output.clone()));
+        let sorting = (!self.sort.is_empty()).then(|| -> Result<_> {
+            let stage = Arc::new(SortMorsel::new(self.sort.clone(), &self.output, limit_after)?);
+            Ok(Sorting {
+                keys: self.sort,
+                stage,
+                limit: limit_after,
+                after: [conform.clone(), self::find_boxes(&self.output)?].into(),
+            })
+        });
+        let sorting = sorting.transpose()?;
+        stages.extend(
+            sorting
+                .as_ref()
+                .map_or(Some(conform), |sorting| limit_before.is_none().then(|| sorting.stage.clone() as _)),
         );
-        let (earlier, later) = if self.region.is_some() { (spatial, computed) } else { (computed, spatial) };
-        let stages = [reading, earlier, later, vec![Arc::new(Conform(self.output.clone()))]].concat();
-        Ok(Query { hints, stages: stages.into(), schema: self.output, extent, located: self.located })
+        let extent = spatial.and_then(|spatial| spatial.extent);
+        Ok(Query {
+            hints,
+            stages: stages.into(),
+            sorting,
+            schema: self.output,
+            extent,
+            located: self.located,
+            frames: self.frames,
+        })
     }
 }
 
-fn region(
-    select: &SelectOptions,
-    shape: Option<&Intersects>,
-    column: &str,
-    geometry: &Geometry,
-) -> Result<Region> {
-    let region = Region::new(select.bbox, shape.map(|given| given.shape.clone()), column, geometry)?;
-    match shape.and_then(|given| given.crs.as_ref()).filter(|crs| !crs.same_as(&geometry.crs)) {
-        Some(crs) => {
-            Err(Error::crs(format!("its CRS is {}, but that of --intersects is {crs}", geometry.crs)))
+fn find_boxes(schema: &Schema) -> Result<Arc<dyn Stage>> {
+    Ok(Arc::new(FindBoxes(geometry_columns(schema)?.into_iter().map(|(name, _)| name.into()).collect())))
+}
+
+/// The filter runs as soon as the columns that it reads have been added.
+fn computed(added: Vec<AddColumn>, condition: Option<Condition>) -> Vec<Arc<dyn Stage>> {
+    let is_read = |added: &AddColumn| {
+        condition.iter().any(|condition| condition.expr.columns().iter().any(|path| path.0[0] == added.name))
+    };
+    let filter_at = added.iter().rposition(is_read).map_or(0, |last| last + 1);
+    let mut stages: Vec<Arc<dyn Stage>> = added.into_iter().map(|added| Arc::new(added) as _).collect();
+    stages.splice(filter_at..filter_at, condition.map(|condition| Arc::new(Filter(condition.expr)) as _));
+    stages
+}
+
+fn added_columns(mut schema: Schema, settings: &[Setting<String>]) -> Result<(Schema, Vec<AddColumn>)> {
+    let reserved: Vec<_> = geometry_columns(&schema)?
+        .into_iter()
+        .flat_map(|(name, geometry)| [Some(name), geometry.details.covering])
+        .flatten()
+        .collect();
+    let mut all = Vec::new();
+    for Setting(name, value) in settings {
+        let name =
+            find_column(schema.fields(), name.trim()).map_or(name.trim(), |field| field.name()).to_owned();
+        if name.is_empty() || reserved.contains(&name) {
+            return Err(Error::usage(
+                "--add takes NAME=EXPRESSION, and cannot replace a geometry or its covering",
+            ));
         }
-        None => Ok(region),
+        let added = AddColumn { value: Sql::parse(value)?.bind(&schema)?, name };
+        schema = added.schema(&schema);
+        all.push(added);
     }
+    Ok((schema, all))
 }
 
 fn locate(schema: &Schema, read: &ReadOptions, context: &Context) -> Result<Option<Locate>> {

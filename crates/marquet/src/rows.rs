@@ -1,24 +1,34 @@
-//! One pass over the inputs: morsels in order, with the limit applied and bad rows dealt with.
+//! One pass over the inputs: morsels in order, with bad rows dealt with, and the limit and the sort applied.
 
 use std::sync::Arc;
 
 use marquet_flow::{Context, ErrorKind, Ordered, Result};
-use marquet_table::{BadRow, Morsel, Plan};
+use marquet_table::{BadRow, Morsel, Plan, SortMorsel, Sorter, Stage, with_stages};
 
 use crate::extent::Extent;
 use crate::inputs::Inputs;
-use crate::query::Query;
+use crate::query::{Query, Stages};
 use crate::rejects::Rejects;
 
 pub struct Rows {
     /// `None` once the limit is reached, which stops the work behind it.
     morsels: Option<Ordered<Morsel>>,
     remaining: u64,
+    sort: Option<Sort>,
     may_replan: bool,
     pub rejects: Option<Rejects>,
     /// Set if finding no rows should be explained by the extent of those that were read.
     extent: Option<Arc<Extent>>,
     context: Context,
+}
+
+/// A sort that has not yet had all its rows.
+struct Sort {
+    sorter: Sorter,
+    /// Set if morsels are still to be sorted, since the limit had to see them in input order.
+    stage: Option<Arc<SortMorsel>>,
+    limit: Option<u64>,
+    after: Stages,
 }
 
 impl Rows {
@@ -30,14 +40,13 @@ impl Rows {
         may_miss: bool,
         context: &Context,
     ) -> Result<Self> {
-        let (pass, stages) = (context.child(), query.stages.clone());
-        let tasks = inputs.source.clone().read(plan.splits.clone(), query.hints.clone(), pass.clone()).map(
-            move |task| {
-                let stages = stages.clone();
-                Ok(task?
-                    .map(move |morsel| stages.iter().try_fold(morsel, |morsel, stage| stage.apply(morsel))))
-            },
-        );
+        let sort = query.sorting.as_ref().map(|sorting| Sort {
+            sorter: Sorter::new(&sorting.stage, context),
+            stage: query.hints.limit.map(|_| sorting.stage.clone()),
+            limit: sorting.limit,
+            after: sorting.after.clone(),
+        });
+        context.progress.rows_expected.set(plan.rows);
         let remaining = query.hints.limit.unwrap_or(u64::MAX);
         let is_pruned = plan.splits.len() < inputs.files.total
             || plan.row_groups() < plan.row_groups_total
@@ -48,8 +57,9 @@ impl Rows {
             context.progress.bytes_read.get() + plan.bytes
         });
         Ok(Self {
-            morsels: (remaining > 0).then(|| Ordered::start(&pass, Box::new(tasks))).transpose()?,
+            morsels: (remaining > 0).then(|| query.run(inputs, plan, context)).transpose()?,
             remaining,
+            sort,
             may_replan: inputs.source.is_guessed(),
             rejects,
             extent: query.extent.clone().filter(|_| !may_miss && !is_pruned),
@@ -59,6 +69,30 @@ impl Rows {
 
     /// The next morsel that has rows.
     pub fn next(&mut self) -> Result<Option<Morsel>> {
+        if let Some(sort) = self.sort.take() {
+            self.sort_all(sort)?;
+        }
+        let morsel = self.next_admitted()?;
+        self.context.progress.rows_written.add(morsel.as_ref().map_or(0, |morsel| morsel.rows() as u64));
+        Ok(morsel)
+    }
+
+    /// Takes all the selected rows, and goes on with the sorted ones in their place.
+    fn sort_all(&mut self, Sort { mut sorter, stage, limit, after }: Sort) -> Result<()> {
+        while let Some(morsel) = self.next_admitted()? {
+            let mut morsel = stage.iter().try_fold(morsel, |morsel, stage| stage.apply(morsel))?;
+            morsel.bad_rows.pop().map_or(Ok(()), |bad| Err(bad.error))?;
+            sorter.push(morsel)?;
+        }
+        let pass = self.context.child();
+        self.remaining = limit.unwrap_or(u64::MAX);
+        self.morsels = (self.remaining > 0)
+            .then(|| Ordered::start(&pass, with_stages(sorter.finish(&pass)?, after)))
+            .transpose()?;
+        Ok(())
+    }
+
+    fn next_admitted(&mut self) -> Result<Option<Morsel>> {
         while let Some(morsel) = self.morsels.as_mut().and_then(Iterator::next).transpose()? {
             let morsel = self.admit(morsel)?;
             if self.remaining == 0 {
@@ -86,7 +120,7 @@ impl Rows {
             let (rows, bad, read) = (self.remaining as usize, bad_rows.len(), morsel.rows_read);
             bad_rows.retain(|bad| morsel.rows_before(bad.number()) < rows);
             let beyond = morsel.rows() - rows + bad - bad_rows.len();
-            morsel = Morsel { rows_read: read - beyond as u64, ..morsel.slice(0, rows) };
+            morsel = Morsel { rows_read: read.saturating_sub(beyond as u64), ..morsel.slice(0, rows) };
         }
         bad_rows.sort_by_key(BadRow::number);
         let is_fatal = |bad: &&BadRow| {
@@ -101,7 +135,6 @@ impl Rows {
         let progress = &self.context.progress;
         progress.rows_read.add(morsel.rows_read);
         progress.rows_rejected.add(bad_rows.len() as u64);
-        progress.rows_written.add(morsel.rows() as u64);
         self.remaining -= morsel.rows() as u64;
         Ok(morsel)
     }

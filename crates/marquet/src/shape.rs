@@ -1,28 +1,44 @@
 //! What `--intersects` names.
 
+use std::sync::Arc;
+
 use arrow_array::RecordBatchReader;
 use arrow_array::cast::AsArray;
 use marquet_flow::{Error, Result};
-use marquet_geo::{Crs, Shape, ShapeBuilder, wkt_to_wkb};
+use marquet_geo::{Crs, Handling, Shape, ShapeBuilder, measure, wkt_to_wkb};
 use marquet_store::Location;
 use marquet_table::{excerpt, primary_geometry};
 
 use crate::format::extension;
+use crate::frames::reprojection;
 use crate::{Delimiter, Job, Options, Reader};
 
-pub struct Intersects {
-    pub shape: std::sync::Arc<Shape>,
-    /// `None` for WKT, which is in the data's CRS.
-    pub crs: Option<Crs>,
-}
-
 impl Job {
-    pub(crate) fn load_shape(&self, text: &str) -> Result<Intersects> {
+    pub(crate) fn shape_in(&self, crs: &Crs) -> Result<Option<Arc<Shape>>> {
+        let Some(text) = &self.options.select.intersects else { return Ok(None) };
+        let mut shapes = self.shapes.lock().map_err(Error::internal)?;
+        if !shapes.iter().any(|(known, _)| known == crs) {
+            shapes.push((crs.clone(), Arc::new(self.load_shape(text, crs)?)));
+        }
+        Ok(shapes.iter().find(|(known, _)| known == crs).map(|(_, shape)| shape.clone()))
+    }
+
+    fn load_shape(&self, text: &str, target: &Crs) -> Result<Shape> {
         let (mut builder, mut wkb) = (ShapeBuilder::default(), Vec::new());
-        let crs = match wkt_to_wkb(text, &mut wkb) {
+        let wkt_crs = self.options.select.bbox_crs.as_ref().unwrap_or(target);
+        match wkt_to_wkb(text, &mut wkb) {
             Ok(srid) => {
-                builder.add(&wkb).map_err(Error::internal)?;
-                srid.map(|srid| Crs::epsg(srid as i32).map_err(Error::usage)).transpose()?
+                let own =
+                    srid.map_or(Ok(wkt_crs.clone()), |srid| Crs::epsg(srid as i32)).map_err(Error::usage)?;
+                let (there, _) = reprojection(&own, target, measure(&wkb).ok().map(|found| found.bbox))?;
+                let (how, mut moved) = (
+                    Handling { checks_domain: true, keeps_counterclockwise: false, is_planar: true },
+                    Vec::new(),
+                );
+                there
+                    .apply(&wkb, how, &mut moved)
+                    .map_err(|cause| Error::crs(format!("in --intersects, {cause}")))?;
+                builder.add(&moved).map_err(Error::internal)?;
             }
             Err(cause)
                 if text.contains('(') && !text.contains("://") && !std::path::Path::new(text).exists() =>
@@ -34,18 +50,19 @@ impl Job {
             }
             Err(_) => {
                 let location: Location = text.parse()?;
-                self.add_file(&mut builder, &location).map_err(|error| error.in_file(location))?
+                self.read_geometry(&location, wkt_crs, target)
+                    .and_then(|reader| self.add_rows(&mut builder, reader))
+                    .map_err(|error| error.in_file(location))?;
             }
-        };
+        }
         let shape = builder.finish();
         if shape.bbox().is_empty() {
             return Err(Error::data("the shape given to --intersects is empty"));
         }
-        Ok(Intersects { shape: shape.into(), crs })
+        Ok(shape)
     }
 
-    fn add_file(&self, builder: &mut ShapeBuilder, location: &Location) -> Result<Option<Crs>> {
-        let (reader, is_wkt) = self.read_geometry(location)?;
+    fn add_rows(&self, builder: &mut ShapeBuilder, reader: Reader) -> Result<()> {
         let (name, geometry) =
             primary_geometry(&reader.schema())?.ok_or_else(|| Error::schema("it has no geometry"))?;
         if geometry.edges.is_some() {
@@ -63,11 +80,11 @@ impl Job {
                 return Err(share.refusal(4 * builder.bytes(), "the index of the shape"));
             }
         }
-        Ok((!is_wkt).then_some(geometry.crs))
+        Ok(())
     }
 
     /// Text is read as WKT: a `.wkt` file has one geometry a line, and a table a column named `wkt` or `geometry`.
-    fn read_geometry(&self, location: &Location) -> Result<(Reader, bool)> {
+    fn read_geometry(&self, location: &Location, wkt_crs: &Crs, target: &Crs) -> Result<Reader> {
         let mut options = Options { run: self.options.run.clone(), ..Options::default() };
         if extension(location).as_deref() == Some("wkt") {
             (options.read.no_header, options.read.delimiter) = (true, Some(Delimiter::TAB));
@@ -83,7 +100,8 @@ impl Job {
         if options.read.wkt.is_none() && primary_geometry(&schema)?.is_none() {
             return Err(Error::schema("it has no geometry, and no column named wkt"));
         }
-        let is_wkt = options.read.wkt.is_some();
-        Ok((self.beside(location.clone(), options)?.read()?, is_wkt))
+        options.read.src_crs = options.read.wkt.as_ref().map(|_| wkt_crs.clone());
+        options.select.dst_crs = Some(target.clone());
+        self.beside(location.clone(), options)?.read()
     }
 }

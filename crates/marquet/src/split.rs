@@ -3,14 +3,14 @@ use marquet_flow::{Error, Result};
 use marquet_store::FileRef;
 use serde::{Deserialize, Serialize};
 
-use crate::inputs::Inputs;
+use crate::job::Planned;
 use crate::{Format, Options, ReadOptions, SelectOptions};
 
 /// A part of a job that another process can run with [`crate::Job::for_split`]: row groups of one version of one
 /// file, or a whole text file.
 ///
-/// It is self-contained but for credentials, and is meant for the same version of marquet. A limit applies to
-/// each split alone. Text keeps the types that planning guessed, so a later misfit is an error.
+/// It is self-contained but for credentials, and is meant for the same version of marquet. A limit or a sort
+/// applies to each split alone. Text keeps the types that planning guessed, so a later misfit is an error.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Split {
     pub(crate) file: FileRef,
@@ -20,12 +20,15 @@ pub struct Split {
     pub(crate) row_groups: Option<Vec<usize>>,
     /// That of all the job's inputs together, so that every split yields the same columns.
     pub(crate) schema: SchemaRef,
+    /// That of all files in this one's CRS, so that every split chooses the same datum operation.
+    pub(crate) extent: Option<marquet_geo::Bbox>,
     pub(crate) read: ReadOptions,
     pub(crate) select: SelectOptions,
 }
 
 impl Split {
-    pub(crate) fn new(split: &marquet_table::Split, inputs: &Inputs, options: &Options) -> Result<Self> {
+    pub(crate) fn new(split: &marquet_table::Split, planned: &Planned, options: &Options) -> Result<Self> {
+        let (inputs, frames) = (&planned.inputs, planned.query.frames.as_ref());
         let (format, input) = &inputs.files.inputs[split.file];
         if input.file().size.is_none() {
             return Err(Error::usage("a pipe cannot be read by another process").in_file(input.name()));
@@ -35,6 +38,9 @@ impl Split {
             path: inputs.files.paths[split.file].clone(),
             format: *format,
             row_groups: split.row_groups.clone(),
+            extent: frames
+                .and_then(|frames| frames.all[frames.frame_of[split.file]].1)
+                .filter(|extent| extent.is_finite()),
             schema: inputs.schema.clone(),
             read: ReadOptions { rejects: None, ..options.read.clone() },
             select: options.select.clone(),

@@ -2,11 +2,12 @@
 
 use marquet_flow::{Error, ErrorKind, Result, catch_panic};
 use marquet_store::{Location, StagedFile};
+use marquet_table::SortValue;
 use serde::{Deserialize, Serialize};
 
 use crate::job::Planned;
 use crate::rows::Rows;
-use crate::{Format, Job, Summary};
+use crate::{Format, Job, Summary, WriteOptions};
 
 /// One pass may find that quotes are data, and the next that types widen.
 const MOST_PASSES: usize = 3;
@@ -70,13 +71,17 @@ impl Job {
         format: Format,
         target: &Location,
     ) -> Result<(Staged, Summary)> {
-        let mut sink = format.create(
-            target,
-            &planned.query.schema,
-            &self.options.write,
-            &self.output_storage,
-            &self.context,
-        )?;
+        let keys = planned.query.sorting.iter().flat_map(|sorting| &sorting.keys);
+        let sorted_by = keys.map_while(|key| {
+            if let SortValue::Expr(value) = &key.value {
+                Some((value.as_column()?.to_owned(), key.options))
+            } else {
+                None
+            }
+        });
+        let options = WriteOptions { sorted_by: sorted_by.collect(), ..self.options.write.clone() };
+        let mut sink =
+            format.create(target, &planned.query.schema, &options, &self.output_storage, &self.context)?;
         while let Some(morsel) = rows.next()? {
             sink.write(morsel)?;
         }

@@ -119,7 +119,7 @@ fn broken_rules(name: &str, column: &Value, release: &str, schema: &Type) -> Vec
         (holds("epoch", &Value::is_number), "its epoch is not a number"),
         (
             holds("covering", &|covering| is_covering(&covering["bbox"], stored, schema)),
-            "its covering is not a struct of xmin, ymin, xmax and ymax, in that order, of one float type, and null where the geometry is",
+            "its covering is missing, or is not a struct of xmin, ymin, xmax and ymax, in that order, of one float type, and null where the geometry is",
         ),
     ];
     rules.into_iter().filter(|(holds, _)| !holds).map(|(_, rule)| rule).collect()

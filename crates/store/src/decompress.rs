@@ -136,7 +136,9 @@ mod tests {
 
     fn read(wrapper: Wrapper, bytes: Vec<u8>) -> Result<Vec<u8>> {
         let mut out = Vec::new();
-        wrapper.decompress(Box::new(io::Cursor::new(bytes)), &Memory::new(None)?)?.read_to_end(&mut out)?;
+        wrapper
+            .decompress(Box::new(io::Cursor::new(bytes)), &Memory::new(None, false)?)?
+            .read_to_end(&mut out)?;
         Ok(out)
     }
 

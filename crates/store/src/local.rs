@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 use std::time::UNIX_EPOCH;
 
 use bytes::Bytes;
-use marquet_flow::Result;
+use marquet_flow::{Result, read_range};
 use tempfile::TempPath;
 
 use crate::input::changed;
@@ -42,10 +42,9 @@ impl Pinned {
     }
 
     pub fn read_range(&self, range: Range<u64>) -> Result<Bytes> {
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        let read = read_exact_at(&self.file, &mut bytes, range.start);
+        let bytes = read_range(&self.file, range);
         self.check()?;
-        Ok(read.map(|()| bytes.into())?)
+        Ok(bytes?.into())
     }
 }
 
@@ -55,23 +54,6 @@ impl Read for Pinned {
         self.check()?;
         Ok(length)
     }
-}
-
-#[cfg(unix)]
-fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
-}
-
-#[cfg(windows)]
-fn read_exact_at(file: &File, mut buffer: &mut [u8], mut offset: u64) -> io::Result<()> {
-    while !buffer.is_empty() {
-        let length = std::os::windows::fs::FileExt::seek_read(file, buffer, offset)?;
-        if length == 0 {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        (buffer, offset) = (&mut buffer[length..], offset + length as u64);
-    }
-    Ok(())
 }
 
 /// A file under a hidden name beside its target. Dropping it removes it.

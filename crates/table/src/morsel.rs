@@ -58,6 +58,10 @@ pub trait Stage: Send + Sync {
 }
 
 impl RowNumbers {
+    pub fn first(&self) -> u64 {
+        if matches!(self, Self::Listed(numbers) if numbers.is_empty()) { 0 } else { self.get(0) }
+    }
+
     pub fn get(&self, row: usize) -> u64 {
         match self {
             Self::From(first) => first + row as u64,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_buffer::BooleanBuffer;
 use marquet_flow::{Error, Result};
-use marquet_geo::{Bbox, Crs, Shape, intersects_box};
+use marquet_geo::{Bbox, Crs, Handling, Reprojection, Shape, intersects_box};
 
 use crate::{Geometry, Morsel, Stage};
 
@@ -17,41 +17,78 @@ pub struct Region {
     /// The box as it was asked for, and as plain rectangles.
     rectangle: Option<(Bbox, Vec<Bbox>)>,
     shape: Option<Arc<Shape>>,
-    /// Longitudes match modulo 360, so geometries are also tried this far to the east.
-    shifts: &'static [f64],
+    /// For a box in another CRS: the way there, and the box. `rectangle` then only holds it.
+    foreign: Option<(Reprojection, Vec<Bbox>)>,
+    is_lon_lat: bool,
     is_planar: bool,
 }
 
+/// A box as plain rectangles. One that cannot be in degrees is not folded into range: it must be seen to miss.
+fn pieces(bbox: Bbox, is_lon_lat: bool) -> Result<Vec<Bbox>> {
+    if !bbox.is_finite() || bbox.ymin > bbox.ymax || bbox.xmin > bbox.xmax && !is_lon_lat {
+        return Err(Error::usage(format!("--bbox {bbox} is not west,south,east,north"))
+            .with_hint("West may exceed east only in lon/lat, across 180°"));
+    }
+    Ok(if is_lon_lat && bbox.is_plausible_lon_lat() { bbox.lon_lat_pieces() } else { vec![bbox] })
+}
+
 impl Region {
-    pub fn new(
-        bbox: Option<Bbox>,
-        shape: Option<Arc<Shape>>,
-        column: &str,
-        geometry: &Geometry,
-    ) -> Result<Self> {
+    pub fn everywhere(column: &str, geometry: &Geometry) -> Result<Self> {
         if matches!(geometry.crs, Crs::Unknown | Crs::Unreadable(_)) {
             return Err(Error::crs("the CRS is unknown, so a place cannot be selected")
                 .in_column(column)
                 .with_hint("Name it with --src-crs"));
         }
-        let is_lon_lat = geometry.crs.is_lon_lat();
-        if let Some(bbox) = bbox
-            .filter(|bbox| !bbox.is_finite() || bbox.ymin > bbox.ymax || bbox.xmin > bbox.xmax && !is_lon_lat)
-        {
-            return Err(Error::usage(format!("--bbox {bbox} is not west,south,east,north"))
-                .with_hint("West may exceed east only in lon/lat, across 180°"));
-        }
-        // A box that cannot be in degrees is not folded into range: it must be seen to miss.
-        let pieces = |bbox: Bbox| {
-            if is_lon_lat && bbox.is_plausible_lon_lat() { bbox.lon_lat_pieces() } else { vec![bbox] }
-        };
         Ok(Self {
             column: column.into(),
-            rectangle: bbox.map(|bbox| (bbox, pieces(bbox))),
-            shape,
-            shifts: if is_lon_lat { &[0.0, -360.0, 360.0] } else { &[0.0] },
+            rectangle: None,
+            shape: None,
+            foreign: None,
+            is_lon_lat: geometry.crs.is_lon_lat(),
             is_planar: geometry.edges.is_none(),
         })
+    }
+
+    pub fn within_shape(self, shape: Option<Arc<Shape>>) -> Self {
+        Self { shape, ..self }
+    }
+
+    pub fn within_box(self, bbox: Bbox) -> Result<Self> {
+        Ok(Self { rectangle: Some((bbox, pieces(bbox, self.is_lon_lat)?)), ..self })
+    }
+
+    /// The sides of such a box are curves here, so the geometries are taken `there` to be tested.
+    pub fn within_foreign_box(self, bbox: Bbox, crs: &Crs, there: Reprojection) -> Result<Self> {
+        if crs.is_lon_lat() && !bbox.is_plausible_lon_lat() {
+            return Err(Error::usage(format!("--bbox {bbox} is not in degrees, as --bbox-crs says"))
+                .with_hint("The order is west,south,east,north"));
+        }
+        let (exact, back) = (pieces(bbox, crs.is_lon_lat())?, there.inverse());
+        let on_globe = |piece: &Bbox| {
+            if crs.is_lon_lat() {
+                Bbox { xmin: piece.xmin.max(-180.0), xmax: piece.xmax.min(180.0), ..*piece }
+            } else {
+                *piece
+            }
+        };
+        let bounds: Option<Vec<_>> = exact
+            .iter()
+            .map(on_globe)
+            .filter(|piece| piece.xmin <= piece.xmax)
+            .map(|piece| back.bounds(&piece))
+            .collect();
+        let plain = |bounds: &Bbox| if self.is_lon_lat { bounds.lon_lat_pieces() } else { vec![*bounds] };
+        let rectangle = bounds.map(|bounds| (bbox, bounds.iter().flat_map(plain).collect()));
+        Ok(Self { rectangle, foreign: Some((there, exact)), ..self })
+    }
+
+    /// Longitudes match modulo 360, so geometries are also tried this far to the east.
+    fn shifts(&self) -> &'static [f64] {
+        if self.is_lon_lat { &[0.0, -360.0, 360.0] } else { &[0.0] }
+    }
+
+    pub fn is_foreign(&self) -> bool {
+        self.foreign.is_some()
     }
 
     /// The box that was asked for, or else the shape's.
@@ -77,7 +114,7 @@ impl Region {
             pieces.iter().any(|piece| sides.iter().any(|side| piece.overlaps(side)))
         };
         let meets_shape = |shape: &Arc<Shape>| {
-            self.shifts.iter().any(|shift| sides.iter().any(|side| shape.may_meet(&side.shifted(*shift))))
+            self.shifts().iter().any(|shift| sides.iter().any(|side| shape.may_meet(&side.shifted(*shift))))
         };
         self.rectangle.as_ref().is_none_or(meets_box) && self.shape.as_ref().is_none_or(meets_shape)
     }
@@ -85,6 +122,7 @@ impl Region {
     /// Whether everything inside `bbox` is certain to be selected.
     pub fn surely_holds(&self, bbox: &Bbox) -> bool {
         self.shape.is_none()
+            && self.foreign.is_none()
             && bbox.xmin <= bbox.xmax
             && self.rectangle.iter().flat_map(|(_, pieces)| pieces).any(|piece| piece.contains(bbox))
     }
@@ -100,12 +138,23 @@ impl Region {
                 && shape.intersects(wkb(), &bbox.shifted(shift), shift) == Ok(true)
         };
         self.rectangle.as_ref().is_none_or(|(_, pieces)| pieces.iter().any(in_piece))
-            && self.shape.as_ref().is_none_or(|shape| self.shifts.iter().any(|shift| in_shape(shape, *shift)))
+            && self
+                .shape
+                .as_ref()
+                .is_none_or(|shape| self.shifts().iter().any(|shift| in_shape(shape, *shift)))
+            && self.foreign.as_ref().is_none_or(|(there, pieces)| {
+                let (how, mut moved) = (
+                    Handling { checks_domain: false, keeps_counterclockwise: false, is_planar: true },
+                    Vec::new(),
+                );
+                there.apply(wkb(), how, &mut moved).is_ok()
+                    && pieces.iter().any(|piece| intersects_box(&moved, piece) == Ok(true))
+            })
     }
 }
 
 /// Keeps the rows whose geometry shares a point with the region.
-pub struct SelectRegion(pub Region);
+pub struct SelectRegion(pub Arc<Region>);
 
 impl Stage for SelectRegion {
     fn apply(&self, morsel: Morsel) -> Result<Morsel> {

@@ -1,6 +1,6 @@
 use std::collections::VecDeque;
 
-use marquet_flow::{Context, Pending, Reservation, Result, Weigh};
+use marquet_flow::{Context, Pending, Reservation, Result};
 use marquet_store::StagedFile;
 
 use crate::Morsel;
@@ -13,7 +13,7 @@ pub trait Sink: Send {
     fn finish(self: Box<Self>) -> Result<Vec<StagedFile>>;
 }
 
-/// Formats morsels on the pool, for a sink that writes the results in order.
+/// Work on the pool whose results are wanted in order, within the sink's share of memory.
 pub struct InOrder<T> {
     context: Context,
     running: VecDeque<(Pending<T>, Reservation)>,
@@ -24,15 +24,9 @@ impl<T: Send + 'static> InOrder<T> {
         Self { context: context.clone(), running: VecDeque::new() }
     }
 
-    /// Starts `format`, whose result may be `growth` times the morsel's size.
-    pub fn start(
-        &mut self,
-        morsel: Morsel,
-        growth: usize,
-        format: impl FnOnce(Morsel) -> Result<T> + Send + 'static,
-    ) {
-        let reservation = self.context.memory.sink.charge(morsel.bytes() * (1 + growth));
-        self.running.push_back((self.context.spawn(move || format(morsel)), reservation));
+    /// Starts `work`, which holds about `bytes` until its result is taken.
+    pub fn start(&mut self, bytes: usize, work: impl FnOnce() -> Result<T> + Send + 'static) {
+        self.running.push_back((self.context.spawn(work), self.context.memory.sink.charge(bytes)));
     }
 
     /// The oldest result, if it is ready or too much is running. Call it until it gives none.

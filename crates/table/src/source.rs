@@ -6,14 +6,15 @@ use arrow_schema::SchemaRef;
 use marquet_flow::{Context, Result, Task, Tasks};
 use marquet_geo::Bbox;
 
-use crate::{Condition, Morsel, Region};
+use crate::{Condition, Morsel, Region, Stage};
 
 /// What the job will keep. A source may use this to read less; the stages after it check everything again.
 #[derive(Debug, Clone)]
 pub struct Hints {
     /// The columns that are needed, down to the children of structs.
     pub columns: SchemaRef,
-    pub region: Option<Region>,
+    /// For each file, or none at all.
+    pub regions: Arc<[Option<Arc<Region>>]>,
     pub condition: Option<Condition>,
     /// Columns that come from paths, with a row for each file. They stand in place of stored ones.
     pub keys: RecordBatch,
@@ -21,6 +22,8 @@ pub struct Hints {
     pub files: Vec<usize>,
     /// Every bad row is wanted, not only the first.
     pub keeps_bad_rows: bool,
+    /// This is not the last pass over the inputs.
+    pub reads_again: bool,
     /// The job ends after this many rows of output.
     pub limit: Option<u64>,
     /// Some rows may be dropped, so the limit does not say how many must be read.
@@ -39,12 +42,17 @@ pub struct Split {
 }
 
 impl Hints {
+    pub fn region(&self, file: usize) -> Option<&Region> {
+        self.regions.get(file)?.as_deref()
+    }
+
     /// Every row of these columns, from all of so many files.
     pub fn everything(columns: SchemaRef, files: usize) -> Self {
         let keys = RecordBatch::new_empty(Arc::new(arrow_schema::Schema::empty()));
         Self {
             columns,
-            region: None,
+            regions: Arc::default(),
+            reads_again: false,
             condition: None,
             keys,
             files: (0..files).collect(),
@@ -59,6 +67,8 @@ impl Hints {
 pub struct Plan {
     pub splits: Vec<Split>,
     pub row_groups_total: u64,
+    /// How many rows the splits hold; 0 if that is unknown.
+    pub rows: u64,
     /// Pages of wanted columns that are ruled out within the row groups that are read.
     pub pages_skipped: u64,
     /// What reading the splits will fetch; 0 if that is unknown.
@@ -88,8 +98,8 @@ pub trait Source: Send + Sync {
     /// The schema of each input.
     fn schemas(&self) -> Vec<SchemaRef>;
 
-    /// The extent of a geometry column over all inputs, if metadata gives it.
-    fn extent(&self, _column: &str) -> Option<Bbox> {
+    /// The extent of a geometry column in one file, if metadata gives it.
+    fn extent(&self, _file: usize, _column: &str) -> Option<Bbox> {
         None
     }
 
@@ -119,5 +129,13 @@ pub fn tasks_of<S: Send + 'static, I: Iterator<Item = Result<Task<Morsel>>> + Se
         let (tasks, error) =
             open(split).map_or_else(|error| (None, Some(Err(error))), |tasks| (Some(tasks), None));
         tasks.into_iter().flatten().chain(error)
+    }))
+}
+
+/// Runs `stages` on each morsel, on the worker that made it.
+pub fn with_stages(tasks: Tasks<Morsel>, stages: Arc<[Arc<dyn Stage>]>) -> Tasks<Morsel> {
+    Box::new(tasks.map(move |task| {
+        let stages = stages.clone();
+        Ok(task?.map(move |morsel| stages.iter().try_fold(morsel, |morsel, stage| stage.apply(morsel))))
     }))
 }

@@ -118,7 +118,8 @@ fn unite_field(known: &Field, next: &Field) -> Result<Field> {
 fn unite_geometry(mut known: Geometry, next: Geometry) -> Result<Geometry> {
     let clash = |what, here: String, there: String| Error::crs(format!("{what} {here} here, but {there}"));
     if !known.crs.same_as(&next.crs) {
-        return Err(clash("the CRS is", next.crs.to_string(), known.crs.to_string()));
+        return Err(clash("the CRS is", next.crs.to_string(), known.crs.to_string())
+            .with_hint("Give --dst-crs to reproject them all"));
     }
     if known.edges != next.edges {
         let name = |edges: Option<String>| edges.unwrap_or_else(|| "planar".into());

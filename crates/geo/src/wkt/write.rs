@@ -1,3 +1,4 @@
+use crate::cursor::Cursor;
 use crate::{Kind, WkbError, walk};
 
 /// Appends the WKT of ISO `wkb` to `out`, with the fewest digits that read back as the same numbers.
@@ -5,21 +6,18 @@ pub fn wkb_to_wkt(wkb: &[u8], out: &mut String) -> Result<(), WkbError> {
     if walk(wkb, |_, _| {})?.extended {
         return Err(WkbError::Extended);
     }
-    Writer { rest: wkb, out, big_endian: false }.geometry(true);
+    Writer { wkb: Cursor::new(wkb), out }.geometry(true);
     Ok(())
 }
 
-/// `rest` has been walked, so it holds whatever its counts say.
 struct Writer<'a> {
-    rest: &'a [u8],
+    wkb: Cursor<'a>,
     out: &'a mut String,
-    big_endian: bool,
 }
 
 impl Writer<'_> {
     fn geometry(&mut self, is_named: bool) {
-        self.big_endian = self.take::<1>() == [0];
-        let kind = Kind::from_code(u32::from_le_bytes(self.take())).expect("the code was checked");
+        let kind = self.wkb.header();
         if is_named {
             self.out.extend(kind.name().chars().map(|letter| letter.to_ascii_uppercase()));
             self.out.extend([kind.suffix(), " "]);
@@ -35,14 +33,14 @@ impl Writer<'_> {
 
     /// Takes the point's numbers if all are NaN.
     fn is_empty_point(&mut self, kind: Kind) -> bool {
-        let before = self.rest;
-        let is_empty = (0..kind.dimensions()).all(|_| f64::from_le_bytes(self.take()).is_nan());
-        self.rest = if is_empty { self.rest } else { before };
+        let before = self.wkb;
+        let is_empty = (0..kind.dimensions()).all(|_| self.wkb.number().is_nan());
+        self.wkb = if is_empty { self.wkb } else { before };
         is_empty
     }
 
     fn list(&mut self, item: impl FnMut(&mut Self)) {
-        match u32::from_le_bytes(self.take()) {
+        match self.wkb.count() {
             0 => self.out.push_str("EMPTY"),
             count => self.items(count, item),
         }
@@ -59,18 +57,8 @@ impl Writer<'_> {
     fn coordinate(&mut self, kind: Kind) {
         let mut digits = ryu::Buffer::new();
         for axis in 0..kind.dimensions() {
-            let number = digits.format(f64::from_le_bytes(self.take()));
+            let number = digits.format(self.wkb.number());
             self.out.extend([if axis == 0 { "" } else { " " }, number.strip_suffix(".0").unwrap_or(number)]);
         }
-    }
-
-    /// In little-endian order.
-    fn take<const N: usize>(&mut self) -> [u8; N] {
-        let (&(mut bytes), rest) = self.rest.split_first_chunk().expect("the length was checked");
-        self.rest = rest;
-        if self.big_endian {
-            bytes.reverse();
-        }
-        bytes
     }
 }

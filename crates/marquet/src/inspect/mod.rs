@@ -290,11 +290,8 @@ fn add_geometry(known: &mut BTreeMap<(String, String), GeometryInfo>, file: &Con
             ..GeometryInfo::new(declared.name.clone(), &declared.geometry)
         };
         let widen = |known: &mut GeometryInfo| {
-            known.extent = known.extent.zip(*extent).map(|(known, more)| {
-                let mut both = known.unwrapped();
-                both.add(&more.unwrapped());
-                both
-            });
+            known.extent =
+                known.extent.zip(*extent).map(|(known, more)| known.unwrapped().union(&more.unwrapped()));
         };
         known
             .entry((new.column.clone(), new.crs.clone()))

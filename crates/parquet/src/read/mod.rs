@@ -107,20 +107,17 @@ impl Source for ParquetSource {
         self.files.iter().map(|file| file.schema.clone()).collect()
     }
 
-    fn extent(&self, column: &str) -> Option<Bbox> {
-        self.files.iter().try_fold(Bbox::EMPTY, |mut extent, file| {
-            extent.add(&file.extent(column)?.unwrapped());
-            Some(extent)
-        })
+    fn extent(&self, file: usize, column: &str) -> Option<Bbox> {
+        self.files[file].extent(column)
     }
 
     fn plan(&self, hints: &Hints, context: &Context) -> Result<Plan> {
-        let may_meet = |file: &File| {
-            hints.region.as_ref().is_none_or(|region| {
-                file.extent(&region.column).is_none_or(|extent| region.may_meet(&extent))
+        let may_meet = |file: &usize| {
+            hints.region(*file).is_none_or(|region| {
+                self.extent(*file, &region.column).is_none_or(|extent| region.may_meet(&extent))
             })
         };
-        let candidates = hints.files.iter().copied().filter(|index| may_meet(&self.files[*index]));
+        let candidates = hints.files.iter().copied().filter(may_meet);
         let mut plan = Plan {
             row_groups_total: self.files.iter().map(|file| file.row_groups as u64).sum(),
             ..Plan::default()

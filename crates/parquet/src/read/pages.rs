@@ -45,7 +45,7 @@ impl IndexRequest {
     /// `None` if no group has an index for any judged column and for every wanted one.
     pub fn new(reader: &FileReader, groups: &[usize], hints: &Hints) -> Option<Self> {
         let (footer, metadata) = (&reader.footer, reader.footer.metadata());
-        let bounds = hints.region.as_ref().map(|region| (region, Bounds::of(footer, &region.column)));
+        let bounds = hints.region(reader.index).map(|region| (region, Bounds::of(footer, &region.column)));
         let corners = bounds.iter().flat_map(|(_, bounds)| bounds.corners).flatten();
         let compared: Vec<_> = hints
             .condition
@@ -197,12 +197,11 @@ fn selected_rows(
         Level::Pages { index, group, starts: &starts },
     );
     let may_match = hints.condition.as_ref().map(|condition| condition.may_match(&statistics));
-    let bounds = hints.region.as_ref().map(|region| Bounds::of(&reader.footer, &region.column));
+    let bounds = hints.region(reader.index).map(|region| Bounds::of(&reader.footer, &region.column));
     let boxes = bounds.as_ref().and_then(|bounds| bounds.of_pages(&statistics));
     let may_meet = |stretch| {
         hints
-            .region
-            .as_ref()
+            .region(reader.index)
             .zip(boxes.as_ref().and_then(|boxes| boxes(stretch)))
             .is_none_or(|(region, bbox)| region.may_meet(&bbox))
     };

@@ -43,6 +43,10 @@ pub fn add_files(plan: &mut Plan, readers: Vec<FileReader>, hints: &Hints, conte
         groups.retain(|group| reader.part(*group).is_none_or(|part| !part.rows.is_empty()));
         for group in &groups {
             plan.bytes += named(&reader, || reader.bytes(*group))?;
+            plan.rows += reader
+                .part(*group)
+                .map_or(reader.rows(*group), |part| part.rows.iter().map(|rows| rows.len()).sum())
+                as u64;
             plan.pages_skipped += reader.part(*group).map_or(0, |part| part.pages_skipped);
         }
         if !groups.is_empty() {
@@ -63,7 +67,7 @@ fn named<T>(reader: &FileReader, work: impl FnOnce() -> Result<T>) -> Result<T> 
 fn kept_groups(reader: &FileReader, hints: &Hints, context: &Context) -> Vec<usize> {
     let groups = reader.footer.metadata().row_groups();
     let mut kept: Vec<_> = (0..groups.len()).filter(|group| reader.rows(*group) > 0).collect();
-    if let Some(region) = &hints.region {
+    if let Some(region) = hints.region(reader.index) {
         let bounds = Bounds::of(&reader.footer, &region.column);
         if !kept.is_empty() && groups.iter().all(|group| bounds.of_group(group).is_none()) {
             context.progress.note("no_covering", "the input has no spatial statistics, so it was scanned; `marquet prepare` would make this fast");

@@ -20,6 +20,7 @@ use super::compress::Compressor;
 use super::encode::{Chunk, LeafEncoder, PAGE_BYTES, PAGE_ROWS};
 use super::footer::WrittenChunk;
 use super::layout::{Column, Role};
+use super::spilled::Pages;
 use crate::from_parquet;
 
 /// A stretch of a column's rows.
@@ -44,16 +45,19 @@ pub enum EncodedColumn {
 }
 
 impl ColumnEncoder {
-    pub fn new(column: &Column, rows: usize, compressor: &Compressor) -> Result<Self> {
+    pub fn new(column: &Column, rows: usize, compressor: &Compressor, pages: &Pages) -> Result<Self> {
         let (data_type, is_opaque) = match column.role {
             Role::Covering { .. } => (&DataType::Float32, false),
             Role::Values { is_geometry, .. } => (column.field.data_type(), is_geometry),
         };
-        let leaves = column
-            .schema
-            .columns()
-            .iter()
-            .map(|leaf| LeafEncoder::new(data_type, leaf, rows, is_opaque, compressor.clone()));
+        let leaves = column.schema.columns().iter().map(|leaf| {
+            LeafEncoder::new(
+                data_type,
+                Chunk::new(leaf.clone(), compressor.clone(), pages.clone()),
+                rows,
+                is_opaque,
+            )
+        });
         if let Some(leaves) = leaves.collect() {
             return Ok(Self::Ours(leaves));
         }
@@ -72,7 +76,9 @@ impl ColumnEncoder {
         .and_then(|file| {
             ArrowRowGroupWriterFactory::try_new(&file, Arc::new(Schema::new(vec![column.field.clone()])))
         })
-        .and_then(|factory| factory.create_column_writers(0));
+        .and_then(|factory| {
+            factory.with_page_store_factory(Arc::new(pages.clone())).create_column_writers(0)
+        });
         Ok(Self::General {
             writers: writers.map_err(from_parquet)?,
             field: column.field.clone(),
@@ -82,6 +88,7 @@ impl ColumnEncoder {
 
     pub fn write(&mut self, rows: Rows) -> Result<()> {
         match (self, rows) {
+            (_, Rows::Arrays(slices)) if slices.is_empty() => Ok(()),
             (Self::Ours(leaves), Rows::Arrays(slices)) => leaves[0].write(slices),
             (Self::Ours(leaves), Rows::Boxes(boxes)) => leaves
                 .iter_mut()
@@ -106,6 +113,16 @@ impl ColumnEncoder {
         match self {
             Self::Ours(leaves) => leaves.iter().map(LeafEncoder::bytes).sum(),
             Self::General { writers, .. } => writers.iter().map(ArrowColumnWriter::memory_size).sum(),
+        }
+    }
+
+    /// About what the rows so far would take in the file.
+    pub fn stored_bytes(&self) -> Result<usize> {
+        match self {
+            Self::Ours(leaves) => leaves.iter().map(LeafEncoder::stored_bytes).sum(),
+            Self::General { writers, .. } => {
+                Ok(writers.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum())
+            }
         }
     }
 

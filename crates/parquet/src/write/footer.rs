@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use arrow_schema::{Field, Fields, Schema};
+use arrow_schema::{Field, Fields, Schema, SortOptions};
 use marquet_flow::{Error, Result};
 use marquet_geo::Crs;
 use marquet_table::Geometry;
@@ -14,7 +14,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::page_index::PageIndexBuilder;
 use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, KeyValue, ParquetMetaDataBuilder, ParquetMetaDataWriter,
-    RowGroupMetaData,
+    RowGroupMetaData, SortingColumn,
 };
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::offset_index::OffsetIndexMetaData;
@@ -26,7 +26,7 @@ use serde_json::{Map, Value};
 
 use super::layout::Layout;
 use crate::geo_key::{self, CURVED_EDGES, Observed};
-use crate::{GeoParquetVersion, from_parquet};
+use crate::{GeoParquetVersion, ParquetOptions, from_parquet};
 
 const CREATED_BY: &str = concat!("marquet version ", env!("CARGO_PKG_VERSION"));
 
@@ -86,7 +86,7 @@ pub fn encode(
     offset: usize,
     layout: &Layout,
     groups: Vec<WrittenGroup>,
-    asked: Option<GeoParquetVersion>,
+    options: &ParquetOptions,
 ) -> Result<Vec<u8>> {
     let mut keys: BTreeMap<_, _> =
         layout.input.metadata().iter().map(|(key, value)| (key.clone(), value.clone())).collect();
@@ -94,7 +94,7 @@ pub fn encode(
     for (index, (name, geometry)) in layout.geometries.iter().enumerate() {
         let mut observed = Observed::default();
         groups.iter().for_each(|group| observed.add(&group.observed[index]));
-        version = version.max(version_for(geometry, &observed, asked)?);
+        version = version.max(version_for(geometry, &observed, options.geoparquet_version)?);
         columns.insert(name.clone(), geo_key::write_column(geometry, &observed));
     }
     if let Some((primary, _)) = layout.geometries.iter().find(|(_, geometry)| geometry.details.primary) {
@@ -110,8 +110,8 @@ pub fn encode(
         .with_metadata(keys.clone().into_iter().collect::<std::collections::HashMap<_, _>>());
     keys.insert(ARROW_SCHEMA_META_KEY.into(), encode_arrow_schema(&arrow_schema));
     let keys = keys.into_iter().map(|(key, value)| KeyValue::new(key, value)).collect();
-    let metadata =
-        file_metadata(layout, groups, keys, version == GeoParquetVersion::V2_0).map_err(from_parquet)?;
+    let metadata = file_metadata(layout, groups, keys, options, version == GeoParquetVersion::V2_0)
+        .map_err(from_parquet)?;
     let (mut tail, stand_in) = (After { skip: offset, kept: Vec::new() }, vec![0; offset.min(1 << 20)]);
     let mut file = TrackedWrite::new(&mut tail);
     while file.bytes_written() < offset {
@@ -136,6 +136,7 @@ fn file_metadata(
     layout: &Layout,
     groups: Vec<WrittenGroup>,
     keys: Vec<KeyValue>,
+    options: &ParquetOptions,
     is_native: bool,
 ) -> Result<parquet::file::metadata::ParquetMetaData, ParquetError> {
     let geometry_of = |name: &str| layout.geometries.iter().position(|(known, _)| is_native && known == name);
@@ -146,6 +147,15 @@ fn file_metadata(
     });
     let root = Type::group_type_builder("schema").with_fields(types.collect::<Result<_, _>>()?).build()?;
     let schema = Arc::new(SchemaDescriptor::new(Arc::new(root)));
+    let sorting_column = |(name, order): &(String, SortOptions)| {
+        let leaf = schema.columns().iter().position(|leaf| leaf.path().parts() == [name.clone()])?;
+        Some(SortingColumn {
+            column_idx: leaf as i32,
+            descending: order.descending,
+            nulls_first: order.nulls_first,
+        })
+    };
+    let sorting: Vec<_> = options.sorted_by.iter().map_while(sorting_column).collect();
     let (mut indexes, mut row_groups) =
         (PageIndexBuilder::try_new(groups.len(), schema.num_columns())?, Vec::new());
     indexes.try_allocate_column_indexes(groups.len(), schema.num_columns())?;
@@ -169,6 +179,7 @@ fn file_metadata(
         }
         let row_group = RowGroupMetaData::builder(schema.clone())
             .set_num_rows(group.rows as i64)
+            .set_sorting_columns((!sorting.is_empty()).then(|| sorting.clone()))
             .set_file_offset(columns.first().map_or(0, |first| first.byte_range().0 as i64))
             .set_total_byte_size(columns.iter().map(ColumnChunkMetaData::uncompressed_size).sum());
         row_groups.push(row_group.set_column_metadata(columns).build()?);

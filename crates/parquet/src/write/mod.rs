@@ -1,8 +1,8 @@
 //! The Parquet writer.
 //!
 //! Rows are collected into a *stripe*, and each column of a stripe is a task on the pool. A row group is
-//! normally one stripe. One that `--row-group-size` makes larger is several, and only its compressed pages
-//! are held. Stripes end where the rows say, never where a morsel does, so the file does not depend on
+//! normally one stripe. One that is asked to be larger is several, and only its compressed pages
+//! are held, or spilled. Stripes end where the rows say, never where a morsel does, so the file does not depend on
 //! chunk size, threads or timing.
 
 mod column;
@@ -11,6 +11,7 @@ mod encode;
 mod footer;
 mod layout;
 mod options;
+mod spilled;
 
 use std::collections::VecDeque;
 use std::io::Write;
@@ -27,6 +28,7 @@ use self::compress::{Choice, Compressor};
 use self::footer::WrittenGroup;
 use self::layout::{Layout, Role};
 pub use self::options::{Codec, ParquetOptions};
+use self::spilled::Pages;
 use crate::from_parquet;
 use crate::geo_key::Observed;
 
@@ -38,6 +40,9 @@ const STRIPE_BYTES: (usize, usize) = (32 << 20, 48 << 20);
 const FOOTER_BYTES_PER_CHUNK: usize = 1200;
 /// Each column's compression effort is chosen anew after this many row groups.
 const GROUPS_PER_CHOICE: usize = 64;
+/// A group sized in bytes ends once it is within the first share of its size. Rows never grow by being stored, so
+/// a stripe as large as what is missing, and the second share more, cannot overshoot by more than that.
+const SIZE_TOLERANCES: (f64, f64) = (0.08, 0.15);
 /// A row's box and type.
 const BOX_BYTES: usize = 34;
 
@@ -69,6 +74,8 @@ struct OpenGroup {
     observed: Vec<Observed>,
     /// For each column, if earlier stripes belong to this group.
     encoders: Vec<Pending<(ColumnEncoder, Reservation)>>,
+    /// What those stripes take as stored, if groups are sized in bytes.
+    stored_bytes: usize,
 }
 
 struct ClosedGroup {
@@ -107,6 +114,41 @@ impl ParquetSink {
         })
     }
 
+    fn group_rows(&self) -> usize {
+        self.options.row_group_size.unwrap_or(if self.group_bytes().is_some() {
+            usize::MAX
+        } else {
+            DEFAULT_GROUP_ROWS
+        })
+    }
+
+    fn group_bytes(&self) -> Option<f64> {
+        self.options.row_group_size_mb.map(|megabytes| megabytes * 1e6)
+    }
+
+    /// Encodes a full stripe of a group whose size was asked for.
+    fn continue_group(&mut self) -> Result<()> {
+        let by_bytes = self.group_bytes().map_or(usize::MAX, |bytes| {
+            (2.0 * bytes * self.stripe.rows as f64 / self.stripe.bytes.max(1) as f64) as usize
+        });
+        let expected_rows = self.group_rows().min(by_bytes.max(self.stripe.rows));
+        let Some(wanted) = self.group_bytes() else {
+            self.group.encoders = self.encode_stripe(expected_rows, Ok)?;
+            return Ok(());
+        };
+        self.group.stored_bytes = 0;
+        for task in self.encode_stripe(expected_rows, |encoder| Ok((encoder.stored_bytes()?, encoder)))? {
+            let ((bytes, encoder), memory) = task.wait()?;
+            self.group.stored_bytes += bytes;
+            self.group.encoders.push(Pending::ready((encoder, memory), &self.context.cancel));
+        }
+        if self.group.stored_bytes as f64 >= wanted * (1.0 - SIZE_TOLERANCES.0) {
+            self.close_group()
+        } else {
+            Ok(())
+        }
+    }
+
     /// Adds as many of the morsel's rows as fit in the stripe, and returns their number.
     fn fill_stripe(&mut self, morsel: &Morsel, held_per_row: f64) -> Result<usize> {
         let size = |rows| {
@@ -114,9 +156,12 @@ impl ParquetSink {
                 morsel.batch.columns().iter().map(|column| logical_bytes(column, 0..rows)).sum();
             values + rows * morsel.boxes.len() * BOX_BYTES
         };
-        let room = self.options.row_group_size.unwrap_or(DEFAULT_GROUP_ROWS) - self.group.rows;
-        let fitting =
-            rows_within(morsel.rows().min(room), self.stripe_bytes.saturating_sub(self.stripe.bytes), size);
+        let missing = |bytes: f64| (bytes * (1.0 + SIZE_TOLERANCES.1)) as usize - self.group.stored_bytes;
+        let (room, bytes) = (
+            self.group_rows() - self.group.rows,
+            self.group_bytes().map_or(usize::MAX, missing).min(self.stripe_bytes),
+        );
+        let fitting = rows_within(morsel.rows().min(room), bytes.saturating_sub(self.stripe.bytes), size);
         let rows = fitting.max(usize::from(self.stripe.rows == 0));
         let taken = morsel.slice(0, rows);
         for ((name, geometry), observed) in self.layout.geometries.iter().zip(&mut self.group.observed) {
@@ -143,6 +188,11 @@ impl ParquetSink {
         if is_first {
             self.choices = self.layout.columns.iter().map(|_| Choice::default()).collect();
         }
+        let expected_bytes = stripe.bytes as f64 * expected_rows as f64 / stripe.rows.max(1) as f64;
+        let spills = self.group.encoders.is_empty()
+            && expected_rows > stripe.rows
+            && expected_bytes > self.context.memory.sink.capacity() as f64 / 4.0;
+        let pages = Pages::new(spills.then(|| self.context.spill().map(Arc::new)).transpose()?);
         let mut earlier = std::mem::take(&mut self.group.encoders).into_iter();
         let (mut tasks, mut carried) = (Vec::new(), 0);
         for (number, column) in self.layout.columns.iter().enumerate() {
@@ -151,12 +201,15 @@ impl ParquetSink {
             let held = encoder.as_ref().map_or(0, ColumnEncoder::bytes);
             carried += held;
             let mut memory = self.context.memory.sink.charge(held + 2 * bytes);
-            let (layout, compressor) =
-                (self.layout.clone(), Compressor::new(&self.options, &self.choices[number], is_first));
+            let (layout, pages, compressor) = (
+                self.layout.clone(),
+                pages.clone(),
+                Compressor::new(&self.options, &self.choices[number], is_first),
+            );
             tasks.push(self.context.spawn(move || {
                 let column = &layout.columns[number];
-                let mut encoder =
-                    encoder.map_or_else(|| ColumnEncoder::new(column, expected_rows, &compressor), Ok)?;
+                let mut encoder = encoder
+                    .map_or_else(|| ColumnEncoder::new(column, expected_rows, &compressor, &pages), Ok)?;
                 encoder.write(rows).map_err(|error| error.in_column(column.field.name()))?;
                 memory.resize(encoder.bytes());
                 Ok((then(encoder)?, memory))
@@ -164,10 +217,7 @@ impl ParquetSink {
         }
         let (share, needed) = (&self.context.memory.sink, carried + 2 * stripe.bytes);
         if needed > share.capacity() {
-            let whole_group = needed as f64 * expected_rows as f64 / self.group.rows as f64;
-            return Err(
-                share.refusal(whole_group as usize, &format!("a row group of {expected_rows} such rows"))
-            );
+            return Err(share.refusal(needed + carried, "encoding a row group of these rows"));
         }
         Ok(tasks)
     }
@@ -230,14 +280,11 @@ impl Sink for ParquetSink {
         while morsel.rows() > 0 {
             let taken = self.fill_stripe(&morsel, held_per_row)?;
             morsel = morsel.slice(taken, morsel.rows() - taken);
-            match self.options.row_group_size {
-                Some(rows) if self.group.rows < rows && morsel.rows() > 0 => {
-                    self.group.encoders = self.encode_stripe(rows, Ok)?
-                }
-                rows if self.group.rows == rows.unwrap_or(DEFAULT_GROUP_ROWS) || morsel.rows() > 0 => {
-                    self.close_group()?
-                }
-                _ => {}
+            let is_sized = self.options.row_group_size.is_some() || self.group_bytes().is_some();
+            if self.group.rows == self.group_rows() || morsel.rows() > 0 && !is_sized {
+                self.close_group()?;
+            } else if morsel.rows() > 0 {
+                self.continue_group()?;
             }
             self.write_due()?;
         }
@@ -252,12 +299,7 @@ impl Sink for ParquetSink {
             self.write_oldest()?;
         }
         self.judge_order();
-        let footer = footer::encode(
-            self.file.bytes_written(),
-            &self.layout,
-            self.written,
-            self.options.geoparquet_version,
-        )?;
+        let footer = footer::encode(self.file.bytes_written(), &self.layout, self.written, &self.options)?;
         self.file.write_all(&footer)?;
         self.file.flush()?;
         Ok(vec![self.file.into_inner().map_err(from_parquet)?.finish()?])
@@ -266,7 +308,12 @@ impl Sink for ParquetSink {
 
 impl OpenGroup {
     fn new(layout: &Layout) -> Self {
-        Self { rows: 0, observed: vec![Observed::default(); layout.geometries.len()], encoders: Vec::new() }
+        Self {
+            rows: 0,
+            observed: vec![Observed::default(); layout.geometries.len()],
+            encoders: Vec::new(),
+            stored_bytes: 0,
+        }
     }
 }
 

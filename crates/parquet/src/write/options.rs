@@ -1,6 +1,7 @@
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
+use arrow_schema::SortOptions;
 use marquet_flow::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +12,10 @@ use crate::GeoParquetVersion;
 pub struct ParquetOptions {
     /// Exactly this many rows in each group but the last. By default 100,000, or fewer when rows are wide.
     pub row_group_size: Option<usize>,
+    /// About this many megabytes in each group, as stored. With both sizes, a group ends at the first.
+    pub row_group_size_mb: Option<f64>,
+    /// The columns by which the rows are in order.
+    pub sorted_by: Vec<(String, SortOptions)>,
     /// By default zstd.
     pub compression: Option<Codec>,
     /// By default, zstd's level is chosen for each column.
@@ -65,6 +70,9 @@ impl ParquetOptions {
     pub fn validate(&self) -> Result<()> {
         if self.row_group_size == Some(0) {
             return Err(Error::usage("--row-group-size must be at least 1"));
+        }
+        if self.row_group_size_mb.is_some_and(|size| !(0.01..=1e6).contains(&size)) {
+            return Err(Error::usage("--row-group-size-mb must be from 0.01 to 1,000,000"));
         }
         let codec = self.compression.unwrap_or_default();
         let name = format!("{codec:?}").to_lowercase();

@@ -85,8 +85,10 @@ impl<'a> Binder<'a> {
                 Expr::boolean(Node::Logic { decisive: *op == BinaryOperator::Or, operands })
             }
             Sql::UnaryOp { op: UnaryOperator::Not, expr } => self.condition(expr)?.not(),
-            Sql::IsNull(operand) | Sql::IsUnknown(operand) => self.bind(operand)?.is_null(),
-            Sql::IsNotNull(operand) | Sql::IsNotUnknown(operand) => self.bind(operand)?.is_null().not(),
+            Sql::IsNull(operand) | Sql::IsUnknown(operand) => self.bind(operand)?.tested_for_null(),
+            Sql::IsNotNull(operand) | Sql::IsNotUnknown(operand) => {
+                self.bind(operand)?.tested_for_null().not()
+            }
             Sql::IsTrue(operand) => is(operand, true)?,
             Sql::IsFalse(operand) => is(operand, false)?,
             Sql::IsNotTrue(operand) => is(operand, true)?.not(),
@@ -243,7 +245,7 @@ impl Expr {
         Self::boolean(Node::Not(self))
     }
 
-    pub(super) fn is_null(self) -> Self {
+    pub(super) fn tested_for_null(self) -> Self {
         Self::boolean(Node::IsNull(self))
     }
 

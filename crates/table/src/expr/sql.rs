@@ -1,9 +1,9 @@
 use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Schema};
+use arrow_schema::{DataType, Schema, SortOptions};
 use marquet_flow::{Error, Result};
 use sqlparser::ast::{self, BinaryOperator};
 use sqlparser::dialect::DuckDbDialect;
-use sqlparser::parser::Parser;
+use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::Expr;
@@ -20,6 +20,31 @@ pub struct Sql {
 
 impl Sql {
     pub fn parse(text: &str) -> Result<Self> {
+        Self::parse_with(text, |parser| parser.parse_expr()).map(|(tree, words)| Self { tree, words })
+    }
+
+    /// Reads what follows `ORDER BY`. Nulls come last unless a term says otherwise.
+    pub fn parse_order(text: &str) -> Result<Vec<(Self, SortOptions)>> {
+        let (terms, _) =
+            Self::parse_with(text, |parser| parser.parse_comma_separated(Parser::parse_order_by_expr))?;
+        let options = |given: &ast::OrderByOptions| {
+            SortOptions::new(given.sort == Some(ast::OrderBySort::Desc), given.nulls_first == Some(true))
+        };
+        Ok(terms
+            .into_iter()
+            .map(|term| (Self { tree: term.expr, words: Vec::new() }, options(&term.options)))
+            .collect())
+    }
+
+    /// Whether it is just `word`, without quotes.
+    pub fn is_word(&self, word: &str) -> bool {
+        matches!(&self.tree, ast::Expr::Identifier(name) if name.quote_style.is_none() && name.value.eq_ignore_ascii_case(word))
+    }
+
+    fn parse_with<T>(
+        text: &str,
+        parse: impl FnOnce(&mut Parser) -> Result<T, ParserError>,
+    ) -> Result<(T, Vec<String>)> {
         let invalid = |cause: String| {
             Error::usage(format!("cannot read the expression {}: {cause}", crate::excerpt(text)))
         };
@@ -40,11 +65,10 @@ impl Sql {
             .filter_map(|token| if let Token::Word(word) = token { Some(word.value.clone()) } else { None })
             .collect();
         let mut parser = Parser::new(&DuckDbDialect).with_tokens(tokens);
-        let tree = parser
-            .parse_expr()
+        let tree = parse(&mut parser)
             .map_err(|error| invalid(error.to_string().replace("sql parser error: ", "")))?;
         match parser.next_token().token {
-            Token::EOF => Ok(Self { tree, words }),
+            Token::EOF => Ok((tree, words)),
             token => Err(invalid(format!("{token} is not expected here"))),
         }
     }

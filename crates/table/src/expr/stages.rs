@@ -57,7 +57,10 @@ impl Stage for AddColumn {
 }
 
 /// Evaluates on the whole morsel, or on what is left of it without the rows that fail.
-fn on_good_rows<T>(morsel: Morsel, evaluate: impl Fn(&RecordBatch) -> Result<T>) -> Result<(Morsel, T)> {
+pub(crate) fn on_good_rows<T>(
+    morsel: Morsel,
+    evaluate: impl Fn(&RecordBatch) -> Result<T>,
+) -> Result<(Morsel, T)> {
     if let Ok(result) = evaluate(&morsel.batch) {
         return Ok((morsel, result));
     }

@@ -2,8 +2,10 @@
 
 use std::io::Write;
 
+use bytes::Bytes;
 use marquet_flow::Result;
-use parquet::basic::{Encoding, PageType, Type};
+use parquet::arrow::arrow_writer::{PageKey, PageStore};
+use parquet::basic::{Encoding, Type};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::data_type::ByteArray;
 use parquet::file::metadata::{
@@ -18,14 +20,23 @@ use super::{Bounds, Encoded};
 use crate::from_parquet;
 use crate::write::compress::Compressor;
 use crate::write::footer::WrittenChunk;
+use crate::write::spilled::Pages;
 
 pub struct Chunk {
     column: ColumnDescPtr,
     compressor: Compressor,
-    /// The dictionary, if there is one, comes first.
-    pages: Vec<CompressedPage>,
+    store: Pages,
+    /// The dictionary, if there is one, comes first. Their bytes are in the store.
+    pages: Vec<Stored>,
+    stored_bytes: usize,
     /// One for each data page.
     facts: Vec<PageFacts>,
+}
+
+struct Stored {
+    page: Page,
+    key: PageKey,
+    uncompressed_bytes: usize,
 }
 
 struct PageFacts {
@@ -35,8 +46,12 @@ struct PageFacts {
 }
 
 impl Chunk {
-    pub(super) fn new(column: ColumnDescPtr, compressor: Compressor) -> Self {
-        Self { column, compressor, pages: Vec::new(), facts: Vec::new() }
+    pub fn new(column: ColumnDescPtr, compressor: Compressor, store: Pages) -> Self {
+        Self { column, compressor, store, pages: Vec::new(), stored_bytes: 0, facts: Vec::new() }
+    }
+
+    pub(super) fn physical_type(&self) -> Type {
+        self.column.physical_type()
     }
 
     pub(super) fn is_nullable(&self) -> bool {
@@ -44,7 +59,23 @@ impl Chunk {
     }
 
     pub fn bytes(&self) -> usize {
-        self.pages.iter().map(CompressedPage::compressed_size).sum()
+        self.store.memory_size()
+    }
+
+    /// What the chunk would take in the file with this dictionary.
+    pub(super) fn stored_bytes(&self, dictionary: &[u8]) -> Result<usize> {
+        Ok(self.stored_bytes
+            + if dictionary.is_empty() { 0 } else { self.compressor.compress(dictionary)?.len() })
+    }
+
+    fn stored(&mut self, page: Page, bytes: &[u8]) -> Result<Stored> {
+        let compressed = self.compressor.compress(bytes)?;
+        self.stored_bytes += compressed.len();
+        Ok(Stored {
+            page,
+            key: self.store.put(compressed.into()).map_err(from_parquet)?,
+            uncompressed_bytes: bytes.len(),
+        })
     }
 
     pub(super) fn add_page(
@@ -55,27 +86,29 @@ impl Chunk {
         encoded: Encoded,
     ) -> Result<()> {
         let page = Page::DataPage {
-            buf: self.compressor.compress(bytes)?.into(),
+            buf: Bytes::new(),
             num_values: rows as u32,
             encoding: encoded.encoding,
             def_level_encoding: Encoding::RLE,
             rep_level_encoding: Encoding::RLE,
             statistics: None,
         };
-        self.pages.push(CompressedPage::new(page, bytes.len()));
+        let page = self.stored(page, bytes)?;
+        self.pages.push(page);
         self.facts.push(PageFacts { rows, nulls, encoded });
         Ok(())
     }
 
     pub(super) fn add_dictionary(&mut self, bytes: &[u8], entries: usize) -> Result<()> {
-        let buf = self.compressor.compress(bytes)?.into();
+        let buf = Bytes::new();
         let page = Page::DictionaryPage {
             buf,
             num_values: entries as u32,
             encoding: Encoding::PLAIN,
             is_sorted: false,
         };
-        self.pages.insert(0, CompressedPage::new(page, bytes.len()));
+        let page = self.stored(page, bytes)?;
+        self.pages.insert(0, page);
         Ok(())
     }
 
@@ -83,8 +116,14 @@ impl Chunk {
     pub fn write<W: Write + Send>(mut self, file: &mut TrackedWrite<W>) -> Result<WrittenChunk> {
         let (start, encodings) = (file.bytes_written() as i64, self.page_encodings());
         let (mut writer, mut specs) = (SerializedPageWriter::new(file), Vec::new());
-        for page in std::mem::take(&mut self.pages) {
-            specs.push(writer.write_page(page).map_err(from_parquet)?);
+        for Stored { mut page, key, uncompressed_bytes } in std::mem::take(&mut self.pages) {
+            let (Page::DataPage { buf, .. }
+            | Page::DataPageV2 { buf, .. }
+            | Page::DictionaryPage { buf, .. }) = &mut page;
+            *buf = self.store.take(key).map_err(from_parquet)?;
+            specs.push(
+                writer.write_page(CompressedPage::new(page, uncompressed_bytes)).map_err(from_parquet)?,
+            );
         }
         let data_pages = &specs[specs.len() - self.facts.len()..];
         let mut offsets = OffsetIndexBuilder::new();
@@ -115,7 +154,7 @@ impl Chunk {
     fn page_encodings(&self) -> Vec<PageEncodingStats> {
         let mut counts: Vec<PageEncodingStats> = Vec::new();
         for (page_type, encoding) in
-            self.pages.iter().map(|page| -> (PageType, _) { (page.page_type(), page.encoding()) })
+            self.pages.iter().map(|Stored { page, .. }| (page.page_type(), page.encoding()))
         {
             match counts.iter_mut().find(|known| known.page_type == page_type && known.encoding == encoding) {
                 Some(known) => known.count += 1,

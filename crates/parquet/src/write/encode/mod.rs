@@ -18,12 +18,10 @@ use arrow_select::filter::filter;
 use marquet_flow::Result;
 use marquet_table::{logical_bytes, rows_within};
 use parquet::basic::{Encoding, Type};
-use parquet::schema::types::ColumnDescPtr;
 
 pub use self::chunk::Chunk;
 use self::numbers::Numbers;
 use self::strings::Strings;
-use super::compress::Compressor;
 
 /// Pages are what a reader can skip within a row group.
 pub const PAGE_ROWS: usize = 20_000;
@@ -72,16 +70,10 @@ pub struct LeafEncoder {
 impl LeafEncoder {
     /// `None` if the column is not one of ours. `rows` is about how many the group will have. Geometry
     /// `is_opaque`: its values are neither compared nor looked up.
-    pub fn new(
-        data_type: &DataType,
-        column: &ColumnDescPtr,
-        rows: usize,
-        is_opaque: bool,
-        compressor: Compressor,
-    ) -> Option<Self> {
+    pub fn new(data_type: &DataType, chunk: Chunk, rows: usize, is_opaque: bool) -> Option<Self> {
         use DataType::*;
         let plain_type = if let Dictionary(_, values) = data_type { values } else { data_type };
-        let (values, stored_as): (Box<dyn Values>, _) = match (plain_type, column.physical_type()) {
+        let (values, stored_as): (Box<dyn Values>, _) = match (plain_type, chunk.physical_type()) {
             (Boolean, _) => (Box::new(Booleans), Boolean),
             (Int8 | Int16 | UInt8 | UInt16, _) => (Box::new(Numbers::<i32>::new(rows)), Int32),
             (Int32 | Date32 | Time32(_), Type::INT32) => {
@@ -97,7 +89,7 @@ impl LeafEncoder {
             _ => return None,
         };
         let stored_as = Some(stored_as).filter(|stored_as| stored_as != data_type);
-        Some(Self { values, stored_as, chunk: Chunk::new(column.clone(), compressor), page: Vec::new() })
+        Some(Self { values, stored_as, chunk, page: Vec::new() })
     }
 
     /// Encodes consecutive slices. Pages are cut by the rows alone, wherever the slices end.
@@ -123,6 +115,10 @@ impl LeafEncoder {
 
     pub fn bytes(&self) -> usize {
         self.chunk.bytes()
+    }
+
+    pub fn stored_bytes(&self) -> Result<usize> {
+        self.chunk.stored_bytes(&self.values.dictionary().unwrap_or_default().1)
     }
 
     pub fn finish(mut self) -> Result<Chunk> {

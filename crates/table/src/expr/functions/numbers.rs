@@ -40,8 +40,15 @@ pub fn bind(name: &str, arguments: &[Expr]) -> Result<Option<Expr>> {
         ("-", [left, right], _) => arithmetic(numeric::sub, left, right)?,
         ("*", [left, right], _) => arithmetic(numeric::mul, left, right)?,
         ("%" | "mod", [left, right], _) => arithmetic(numeric::rem, left, right)?,
-        ("//", [left, right], _) if left.data_type.is_integer() && right.data_type.is_integer() => {
-            arithmetic(numeric::div, left, right)?
+        ("//", [left, right], _) if is_whole(left) && is_whole(right) => {
+            // Unsigned 64-bit integers are computed as decimals, whose division keeps a fraction.
+            let exact = arithmetic(numeric::sub, left, &arithmetic(numeric::rem, left, right)?)?;
+            let quotient = arithmetic(numeric::div, &exact, right)?;
+            if quotient.data_type.is_decimal() {
+                cast::implicit(quotient, &DataType::Decimal128(38, 0))?
+            } else {
+                quotient
+            }
         }
         ("/" | "//", [left, right], _) => {
             let float = Some(coerce::meet(&left.data_type, &right.data_type)?)
@@ -102,6 +109,10 @@ pub fn bind(name: &str, arguments: &[Expr]) -> Result<Option<Expr>> {
         }
         _ => return Ok(None),
     }))
+}
+
+fn is_whole(operand: &Expr) -> bool {
+    operand.data_type.is_integer() || matches!(operand.data_type, DataType::Decimal128(_, 0))
 }
 
 fn doubles(values: &ArrayRef) -> &Float64Array {

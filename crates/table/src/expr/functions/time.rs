@@ -32,7 +32,8 @@ pub fn bind(name: &str, arguments: &[Expr]) -> Result<Option<Expr>> {
     Ok(Some(match (name, &types[..]) {
         (_, [moment]) if moment.is_temporal() => return part(name, &arguments[0]),
         ("date_part" | "datepart", [_, moment]) if moment.is_temporal() => {
-            return part(&unit(), &arguments[1]);
+            let unknown = || Error::usage(format!("the date part {} is not supported", unit()));
+            part(&unit(), &arguments[1])?.ok_or_else(unknown)?
         }
         ("date_trunc" | "datetrunc", [_, Date32 | Timestamp(..)]) => truncated(unit(), &arguments[1])?,
         ("+" | "-", [moment @ (Date32 | Timestamp(..)), Interval(_)]) => {
