@@ -1,7 +1,9 @@
 """Checks that two contestants wrote the same thing."""
 
+import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+import shapely
 
 
 def same_table(ours: str, theirs: str) -> None:
@@ -18,3 +20,30 @@ def same_rows(ours: str, theirs: str, columns: list[str]) -> None:
     shared = expected.filter(pc.is_in(expected[columns[0]], actual[columns[0]]))
     if not actual.sort_by(columns[0]).equals(shared.sort_by(columns[0])) or len(expected) > 1.0001 * len(actual):
         raise SystemExit(f"{ours} and {theirs} differ")
+
+
+def boxes(path: str) -> np.ndarray:
+    batches = pq.ParquetFile(path, arrow_extensions_enabled=False).iter_batches(columns=["geometry"])
+    return np.concatenate([shapely.bounds(shapely.from_wkb(batch[0])) for batch in batches])
+
+
+def same_shapes(ours: str, theirs: str) -> None:
+    """The same ids, in any order, with boxes that agree to a millimetre or less."""
+    actual, expected = (boxes(path)[np.argsort(pq.read_table(path, columns=["id"])[0])] for path in (ours, theirs))
+    if actual.shape != expected.shape or np.abs(actual - expected).max() > 1e-8:
+        raise SystemExit(f"{ours} and {theirs} differ")
+
+
+def share_read(path: str) -> float:
+    """The share of equal groups that a small box round one of the rows meets. It judges the order alone.
+
+    Where groups happen to end moves the figure by some percent, so it is a mean over many numbers of groups.
+    """
+    bounds, shares = boxes(path), []
+    reach = (bounds[:, 2:].max(axis=0) - bounds[:, :2].min(axis=0)) / 200
+    centres = bounds[np.argsort(bounds[:, 0])[:: max(1, len(bounds) // 5000)], None, :2]
+    for groups in range(20, 300, 7):
+        starts = np.arange(groups) * len(bounds) // groups
+        least, most = np.minimum.reduceat(bounds[:, :2], starts), np.maximum.reduceat(bounds[:, 2:], starts)
+        shares.append(((least <= centres + reach) & (most >= centres - reach)).all(axis=2).mean())
+    return float(np.mean(shares))

@@ -44,7 +44,23 @@ def test_other_settings_hold_also_with_a_remote_output(inputs, bucket, megabytes
     assert peak_rss(line) < megabytes * MB
 
 
-def test_what_cannot_fit_is_refused_with_a_setting_that_is_enough(inputs):
-    line = f"convert {inputs / 'one-group.parquet'} out.parquet --row-group-size 4000000"
-    setting = fails(f"{line} --memory 128MB", "row group").split("Give --memory ")[1].split("MB")[0]
+def test_a_row_group_may_be_larger_than_memory(inputs):
+    source = inputs / "one-group.parquet"
+    assert peak_rss(f"convert {source} out.parquet --row-group-size 4000000 --memory 128MB") < 128 * MB
+    assert pq.read_metadata("out.parquet").num_row_groups == 1
+    assert pq.read_table("out.parquet").equals(pq.read_table(source))
+
+
+@pytest.mark.parametrize("order", ["hilbert", "'operator, updated desc'"])
+@pytest.mark.parametrize("megabytes", [64, 128])
+def test_a_sort_stays_within_memory(inputs, order, megabytes):
+    line = f"prepare {inputs / 'assets.csv'} out.parquet --xy lon,lat --sort {order} --threads 32"
+    assert peak_rss(f"{line} --memory {megabytes}MB") < megabytes * MB
+    assert pq.read_metadata("out.parquet").num_rows == 1_500_000
+
+
+def test_what_cannot_fit_is_refused_with_a_setting_that_is_enough():
+    pq.write_table(pa.table({"a": [2, 1], "b": [b"x" * 30 * MB, b""]}), "in.parquet")
+    line = "convert in.parquet out.parquet --sort a"
+    setting = fails(f"{line} --memory 64MB", "needs").split("Give --memory ")[1].split("MB")[0]
     assert peak_rss(f"{line} --memory {setting}MB") < int(setting) * MB

@@ -1,9 +1,11 @@
 """DuckDB 1.5, the latest whose extensions are packaged. They are loaded before the clock starts."""
 
+import json
 import os
 
 import duckdb
 import duckdb_extensions
+import pyarrow.parquet as pq
 
 database = duckdb.connect()
 for extension in ["httpfs", "spatial"]:
@@ -22,3 +24,15 @@ def extract(url: str, output: str, box: list[float], columns: list[str]) -> None
     exact = f"ST_Intersects(geometry, ST_MakeEnvelope({west}, {south}, {east}, {north}))"
     query = f"select {', '.join(columns)}, geometry, bbox from '{url}*.parquet' where {near} and {exact}"
     database.execute(f"copy ({query}) to '{output}' (compression zstd)")
+
+
+def sort(source: str, output: str, reprojects: bool) -> None:
+    """The curve's extent is taken from the footer, which spares it a pass over the data."""
+    key = json.loads(pq.read_metadata(source).metadata[b"geo"])
+    extent, shape = "ST_MakeEnvelope({}, {}, {}, {})".format(*key["columns"]["geometry"]["bbox"]), "geometry"
+    if reprojects:
+        extent, shape = (f"ST_Transform({each}, 'EPSG:32610', 'EPSG:4326', true)" for each in (extent, shape))
+    corners = ", ".join(f"{side}: ST_{side}(geometry)::float" for side in ["xmin", "ymin", "xmax", "ymax"])
+    rows = f"(select * replace ({shape} as geometry) from '{source}')"
+    query = f"select *, {{{corners}}} as bbox from {rows} order by ST_Hilbert(geometry, ST_Extent({extent}))"
+    database.execute(f"copy ({query}) to '{output}' (compression zstd, compression_level 1)")

@@ -13,3 +13,10 @@ def extract(url: str, output: str, box: list[float], columns: list[str]) -> None
     exact = f"ST_Intersects(geometry, ST_SetSRID(ST_GeomFromText('POLYGON(({ring}))'), 4326))"
     rows = sedona.sql(f"select {', '.join(columns)}, geometry from source where {exact}")
     rows.to_parquet(output, geoparquet_version="1.1", compression="zstd(3)")
+
+
+def sort(source: str, output: str, reprojects: bool) -> None:
+    sedona.read_parquet(source).to_view("source")
+    shape = "ST_Transform(geometry, 'EPSG:4326')" if reprojects else "geometry"
+    rows = sedona.sql(f"select id, name, kind, height, levels, {shape} as geometry from source")
+    rows.to_parquet(output, sort_by="geometry", geoparquet_version="1.1", compression="zstd(1)")

@@ -93,8 +93,8 @@ fn in_one_crs(schemas: &mut [SchemaRef], reprojects: bool) -> Result<Vec<Option<
     else {
         return Ok(vec![None; schemas.len()]);
     };
-    let (mut geometries, mut last): (Vec<Option<Arc<Geometry>>>, Option<(SchemaRef, SchemaRef)>) =
-        (Vec::new(), None);
+    let mut geometries: Vec<Option<Arc<Geometry>>> = Vec::new();
+    let mut last: Option<(SchemaRef, SchemaRef)> = None;
     for schema in schemas {
         if let Some((_, retagged)) = last.as_ref().filter(|(known, _)| Arc::ptr_eq(known, schema)) {
             *schema = retagged.clone();

@@ -1,11 +1,16 @@
 //! Moves WKB from one CRS to another.
 
 mod antimeridian;
+mod definition;
 mod operation;
+mod patches;
 mod tree;
 
-use proj_core::Transform;
+use std::sync::Arc;
 
+use proj_core::{ProjectionMethod, Transform};
+
+use self::patches::Patches;
 use self::tree::Tree;
 use crate::rectangle::Point;
 use crate::{Bbox, Crs, Part, Path, walk};
@@ -21,6 +26,7 @@ const BOUNDS_MARGIN: f64 = 0.02;
 pub struct Reprojection {
     /// There and back; `None` between equal CRSs.
     transforms: Option<[Transform; 2]>,
+    patches: Option<Arc<Patches>>,
     is_from_lon_lat: bool,
     is_to_lon_lat: bool,
 }
@@ -47,8 +53,16 @@ impl Reprojection {
     pub fn new(from: &Crs, to: &Crs, extent: Option<Bbox>) -> Result<(Self, Option<DatumShift>), String> {
         let (transforms, shift) =
             if from.same_as(to) { None } else { Some(operation::choose(from, to, extent)?) }.unzip();
+        // Cylindrical projections are cheap, and keep upright edges exactly upright.
+        let is_costly = |[there, _]: &[Transform; 2]| {
+            use ProjectionMethod::{EquidistantCylindrical, Mercator, WebMercator};
+            let method = there.source_crs().as_projected().map(|source| source.method());
+            !matches!(method, None | Some(WebMercator | Mercator { .. } | EquidistantCylindrical { .. }))
+        };
+        let patches =
+            transforms.as_ref().is_some_and(is_costly).then(|| Arc::new(Patches::new(to.is_lon_lat())));
         Ok((
-            Self { transforms, is_from_lon_lat: from.is_lon_lat(), is_to_lon_lat: to.is_lon_lat() },
+            Self { transforms, patches, is_from_lon_lat: from.is_lon_lat(), is_to_lon_lat: to.is_lon_lat() },
             shift.flatten(),
         ))
     }
@@ -60,7 +74,12 @@ impl Reprojection {
 
     pub fn inverse(&self) -> Self {
         let transforms = self.transforms.clone().map(|[there, back]| [back, there]);
-        Self { transforms, is_from_lon_lat: self.is_to_lon_lat, is_to_lon_lat: self.is_from_lon_lat }
+        Self {
+            transforms,
+            patches: None,
+            is_from_lon_lat: self.is_to_lon_lat,
+            is_to_lon_lat: self.is_from_lon_lat,
+        }
     }
 
     /// Whether geometries inside `bbox` would come out as they went in.
@@ -68,9 +87,14 @@ impl Reprojection {
         self.transforms.is_none() && (!self.is_to_lon_lat || is_within_180(bbox))
     }
 
-    /// Between lon/lat CRSs a longitude keeps its turn round the globe, so that no edge jumps.
     #[inline]
-    fn point(&self, [x, y]: Point) -> Option<Point> {
+    fn point(&self, point: Point) -> Option<Point> {
+        let exact = |point| self.exact(point);
+        self.patches.as_ref().and_then(|patches| patches.get(point, exact)).or_else(|| exact(point))
+    }
+
+    /// Between lon/lat CRSs a longitude keeps its turn round the globe, so that no edge jumps.
+    fn exact(&self, [x, y]: Point) -> Option<Point> {
         let Some([there, _]) = &self.transforms else { return Some([x, y]) };
         let turn = if self.is_from_lon_lat && x.abs() > 180.0 + OVERSHOOT { 360.0 * x.signum() } else { 0.0 };
         let source = if self.is_from_lon_lat { ((x - turn).clamp(-180.0, 180.0), y) } else { (x, y) };
@@ -84,7 +108,7 @@ impl Reprojection {
     /// Whether a point comes back to where it was. Far outside their domains, formulas give answers that do not.
     fn returns(&self, point: Point) -> bool {
         let Some([_, back]) = &self.transforms else { return true };
-        let Some(moved) = self.point(point) else { return false };
+        let Some(moved) = self.exact(point) else { return false };
         let moved = (
             if self.is_to_lon_lat { (moved[0] + 180.0).rem_euclid(360.0) - 180.0 } else { moved[0] },
             moved[1],
@@ -112,7 +136,7 @@ impl Reprojection {
     pub fn bounds(&self, bbox: &Bbox) -> Option<Bbox> {
         let mut bounds = Bbox::EMPTY;
         for point in grid(bbox, BOUNDS_STEPS) {
-            bounds.add(&Bbox::of_point(self.point(point).filter(|_| self.returns(point))?));
+            bounds.add(&Bbox::of_point(self.exact(point).filter(|_| self.returns(point))?));
         }
         let margin = |least: f64, most: f64| {
             if self.transforms.is_some() { BOUNDS_MARGIN * (most - least) } else { 0.0 }
@@ -143,9 +167,7 @@ impl Reprojection {
                 bbox.add(&Bbox::of_point(moved));
                 moved
             });
-            if how.keeps_counterclockwise && matches!(part, Part::Shell | Part::Hole) {
-                path.orient(wkb, &mut out[start..], part == Part::Shell);
-            }
+            how.orient(part, &path, wkb, &mut out[start..]);
         };
         walk(wkb, move_path).map_err(|error| error.to_string())?;
         if let Some([x, y]) = outside {
@@ -165,10 +187,11 @@ impl Reprojection {
             antimeridian::unwrap(&mut moved, source, &middle_longitude);
         }
         let (whole, change) = antimeridian::cut(moved);
-        if change != Change::None {
-            out.truncate(start);
-            whole.write(out);
-        }
+        let mut rebuilt = Vec::new();
+        whole.write(&mut rebuilt);
+        out.splice(start.., rebuilt.iter().copied());
+        walk(&rebuilt, |part, path| how.orient(part, &path, &rebuilt, &mut out[start..]))
+            .map_err(|error| error.to_string())?;
         Ok(change)
     }
 }
@@ -181,6 +204,14 @@ pub struct Handling {
     pub keeps_counterclockwise: bool,
     /// Curved edges take the short way round by themselves, so only planar ones are cut at 180°.
     pub is_planar: bool,
+}
+
+impl Handling {
+    fn orient(self, part: Part, path: &Path, source: &[u8], copy: &mut [u8]) {
+        if self.keeps_counterclockwise && matches!(part, Part::Shell | Part::Hole) {
+            path.orient(source, copy, part == Part::Shell);
+        }
+    }
 }
 
 fn is_within_180(bbox: &Bbox) -> bool {

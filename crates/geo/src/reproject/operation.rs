@@ -1,29 +1,10 @@
 //! Chooses the coordinate operation, with proj-core's copy of the EPSG registry.
 
-use proj_core::{
-    AreaOfInterest, AxisOrder, Bounds, Coord, CoordinateOperationMetadata, CrsDef, SelectionOptions,
-    Transform,
-};
+use proj_core::{AreaOfInterest, Bounds, CoordinateOperationMetadata, CrsDef, SelectionOptions, Transform};
 
 use super::DatumShift;
+use super::definition::definition;
 use crate::{Bbox, Crs};
-
-/// The horizontal part, always as x, y.
-fn definition(crs: &Crs) -> Result<CrsDef, String> {
-    let id = if crs.is_wgs84() { Some("EPSG:4326".into()) } else { crs.id() };
-    let registered = id.and_then(|id| proj_wkt::parse_crs(&id).ok());
-    let written = || {
-        proj_wkt::parse_crs(&crs.projjson().unwrap_or_default().to_string())
-            .map_err(|error| format!("{crs} is not supported ({error})"))
-    };
-    let horizontal = registered
-        .map_or_else(written, Ok)?
-        .horizontal_crs()
-        .filter(|horizontal| !horizontal.is_geocentric());
-    Ok(horizontal
-        .ok_or_else(|| format!("{crs} has no horizontal coordinates"))?
-        .with_axis_order(AxisOrder::EastNorth))
-}
 
 pub fn has_choice(from: &Crs, to: &Crs) -> bool {
     let (Ok(from), Ok(to)) = (definition(from), definition(to)) else { return false };
@@ -43,32 +24,31 @@ pub fn choose(
     let (source, target) = (definition(from)?, definition(to)?);
     let build = |options| Transform::from_crs_defs_with_selection_options(&source, &target, options);
     let place = extent.filter(Bbox::is_finite).and_then(|extent| in_degrees(&source, &extent));
-    // The best operation for all the data, or else for its middle, or else any that the registry has.
-    let whole = place.map(|place| {
+    let area = place.map(|place| {
         AreaOfInterest::geographic_bounds(Bounds::new(place.xmin, place.ymin, place.xmax, place.ymax))
     });
-    let middle = place.map(|place| {
-        AreaOfInterest::geographic_point(Coord::new(
-            place.xmin.midpoint(place.xmax),
-            place.ymin.midpoint(place.ymax),
-        ))
-    });
-    let areas = [whole, middle]
-        .into_iter()
-        .flatten()
-        .map(|area| SelectionOptions::new().with_area_of_interest(area))
-        .chain([SelectionOptions::new()]);
-    let usable: Vec<_> = areas
-        .flat_map(|options| [options.clone(), options.with_wgs84_pivot()])
+    let options = area.into_iter().fold(SelectionOptions::new(), SelectionOptions::with_area_of_interest);
+    // Both directions are ranked as one, so that a trip there and back ends where it began.
+    let mut ends = [&source, &target];
+    ends.sort_by_key(|end| end.base_geographic_crs_epsg().map(|base| (base == 4326, base)));
+    let direct = proj_core::operation_candidates_between_with_selection_options(ends[0], ends[1], &options)
+        .unwrap_or_default();
+    // Withdrawn operations hold the mistakes for which they were withdrawn, and proj-core would rank them among the rest.
+    // Its one grid is Canada's, whose bounds take in places for which it has no values.
+    let usable: Vec<_> = direct
+        .iter()
+        .map(|operation| operation.id.into_iter().fold(options.clone(), SelectionOptions::with_operation))
+        .chain([options.clone().with_wgs84_pivot()])
         .filter_map(|options| build(options).ok())
+        .filter(|there| !there.selected_operation().deprecated && !there.selected_operation().uses_grids)
         .filter(|there| !there.selected_operation().approximate || source.epsg() == 0 || target.epsg() == 0)
         .collect();
+    // The most accurate one that covers the data, or else the one that covers most of it or lies nearest.
     let covers = |there: &&Transform| exceeded_area(there.selected_operation(), place).is_none();
-    let Some(there) = usable.iter().find(covers).or(usable.first()) else {
-        let cause = build(SelectionOptions::new())
-            .err()
-            .map_or("only a rough guess is known".into(), |error| error.to_string());
-        return Err(format!("no operation leads from {from} to {to} ({cause})"));
+    let fit = |there: &Transform| place.map_or(0.0, |place| overlap(there.selected_operation(), &place));
+    let Some(there) = usable.iter().find(covers).or(usable.iter().min_by(|a, b| fit(b).total_cmp(&fit(a))))
+    else {
+        return Err(format!("no datum shift is known from {from} to {to} that needs no grid and no epoch"));
     };
     let operation = there.selected_operation();
     let shift = (!source.datum().same_datum(target.datum())).then(|| DatumShift {
@@ -99,4 +79,18 @@ fn exceeded_area(operation: &CoordinateOperationMetadata, place: Option<Bbox>) -
     let (area, place) = (operation.area_of_use.as_ref()?, place?);
     let pieces = Bbox::new(area.west, area.south, area.east, area.north).lon_lat_pieces();
     (!pieces.iter().any(|piece| piece.contains(&place))).then(|| area.name.clone())
+}
+
+/// The square degrees of `place` inside the operation's area, or minus the degrees between the two.
+fn overlap(operation: &CoordinateOperationMetadata, place: &Bbox) -> f64 {
+    let pieces = operation
+        .area_of_use
+        .iter()
+        .flat_map(|area| Bbox::new(area.west, area.south, area.east, area.north).lon_lat_pieces());
+    let shared = |area: Bbox| {
+        let width = area.xmax.min(place.xmax) - area.xmin.max(place.xmin);
+        let height = area.ymax.min(place.ymax) - area.ymin.max(place.ymin);
+        if width >= 0.0 && height >= 0.0 { width * height } else { width.min(0.0) + height.min(0.0) }
+    };
+    pieces.map(shared).fold(f64::NEG_INFINITY, f64::max)
 }

@@ -23,6 +23,10 @@ impl<K: Copy + Eq + Hash> Interner<K> {
         Self { slots, keys: Vec::with_capacity(keys), hasher: RandomState::default() }
     }
 
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.slots[..]) + size_of_val(&self.keys[..])
+    }
+
     /// The number of `key`. `confirm` is asked about an equal key's number, for keys that are only a digest.
     #[inline(always)]
     pub fn intern(&mut self, key: K, confirm: impl Fn(u32) -> bool) -> u32 {

@@ -52,6 +52,11 @@ trait Values: Send {
     /// Offers the values of an Arrow dictionary, whose order readers take for that of the categories.
     fn set_categories(&mut self, _categories: &dyn Array) {}
 
+    /// What is kept in memory from one page to the next.
+    fn held_bytes(&self) -> usize {
+        0
+    }
+
     /// The number of entries and their plain encoding, if any page used a dictionary.
     fn dictionary(&self) -> Option<(usize, Vec<u8>)> {
         None
@@ -114,7 +119,7 @@ impl LeafEncoder {
     }
 
     pub fn bytes(&self) -> usize {
-        self.chunk.bytes()
+        self.chunk.bytes() + self.values.held_bytes()
     }
 
     pub fn stored_bytes(&self) -> Result<usize> {

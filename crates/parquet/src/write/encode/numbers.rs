@@ -66,8 +66,9 @@ impl<T: Number> Numbers<T> {
         let rows = (self.rows * values.len() / page_rows).max(values.len());
         let distinct = estimate_distinct(values.len(), rows, |row| values[row]);
         let indexed = distinct.log2().ceil() + distinct * 8.0 * size_of::<T>() as f64 / rows as f64;
-        self.interner =
-            (indexed <= Self::direct_encoding(values).1).then(|| Interner::with_capacity(distinct as usize));
+        self.interner = (distinct as usize <= PAGE_BYTES / size_of::<T>()
+            && indexed <= Self::direct_encoding(values).1)
+            .then(|| Interner::with_capacity(distinct as usize));
         self.is_decided = true;
     }
 
@@ -111,6 +112,10 @@ impl<T: Number> Values for Numbers<T> {
                 Encoded { encoding, bounds: bounds(values), nans, text_bytes: None }
             },
         )
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.interner.as_ref().map_or(0, Interner::bytes)
     }
 
     fn dictionary(&self) -> Option<(usize, Vec<u8>)> {

@@ -218,6 +218,11 @@ impl Values for Strings {
         Encoded { encoding, bounds, nans: None, text_bytes: Some(values.all_bytes().len() as u64) }
     }
 
+    fn held_bytes(&self) -> usize {
+        let of = |held: &Dictionary| held.interner.bytes() + held.page.len() + size_of_val(&held.ends[..]);
+        self.dictionary.as_ref().map_or(0, of)
+    }
+
     fn dictionary(&self) -> Option<(usize, Vec<u8>)> {
         self.dictionary.as_ref().map(|dictionary| (dictionary.ends.len() - 1, dictionary.page.clone()))
     }

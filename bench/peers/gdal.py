@@ -1,0 +1,22 @@
+import os
+import subprocess
+from pathlib import Path
+
+from bench.harness import ROOT
+
+HOME = ROOT / ".tools" / "gdal"
+
+
+def run(program: str, *arguments: str) -> str:
+    paths = {"PROJ_DATA": str(HOME / "share/proj"), "GDAL_DRIVER_PATH": str(HOME / "lib/gdalplugins")}
+    return subprocess.check_output([HOME / "bin" / program, *arguments], env=os.environ | paths, text=True)
+
+
+def sort(source: str, output: str, reprojects: bool) -> None:
+    options = ["-lco", "SORT_BY_BBOX=YES", "-lco", "COMPRESSION=ZSTD", "-lco", "COMPRESSION_LEVEL=1"]
+    run("ogr2ogr", *options, *(["-t_srs", "EPSG:4326"] if reprojects else []), output, source)
+
+
+def accept(path: str, rows: int) -> None:
+    query = f"select count(*) as n from {Path(path).stem} where OGR_GEOM_AREA > 0"
+    assert f"= {rows}\n" in run("ogrinfo", path, "-sql", query)

@@ -1,0 +1,7 @@
+import tylertoo
+
+
+def accept(path: str, rows: int) -> None:
+    report = tylertoo.overview(path, f"{path}.overview.parquet")
+    assert report["input_features"] == rows and report["out_of_range_features"] == 0
+    tylertoo.export_pmtiles(f"{path}.overview.parquet", f"{path}.pmtiles")
