@@ -93,12 +93,12 @@ impl Parser {
             RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)?,
             origin(records.lines.clone()),
         );
-        morsel.rows_read += records.odd.len() as u64;
         let quote_line = literal_quote.as_ref().map(|(line, _)| *line);
         let is_needed = |(index, odd): &(usize, &OddRecord)| {
             self.keeps_bad_rows || *index == 0 || quote_line == Some(odd.line)
         };
         for (_, odd) in records.odd.iter().enumerate().filter(is_needed) {
+            morsel.rows_read += 1;
             let error = if quote_line == Some(odd.line) {
                 quote_misfit(odd.line).in_file(layout.input.name())
             } else {
