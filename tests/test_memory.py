@@ -1,10 +1,13 @@
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from bench.harness import ROOT
 from bench.makers import text
-from tests.command import fails, peak_rss
+from tests.command import fails, ok, peak_rss
 
 MB = 1_000_000
 
@@ -64,3 +67,11 @@ def test_what_cannot_fit_is_refused_with_a_setting_that_is_enough():
     line = "convert in.parquet out.parquet --sort a"
     setting = fails(f"{line} --memory 64MB", "needs").split("Give --memory ")[1].split("MB")[0]
     assert peak_rss(f"{line} --memory {setting}MB") < int(setting) * MB
+
+
+def test_thousands_of_files_are_planned_within_memory():
+    ok(f"convert {ROOT / 'examples/sites.tsv'} one.parquet --encoding latin-1 --xy lon,lat")
+    Path("many").mkdir()
+    for number in range(5000):
+        Path(f"many/{number}.parquet").hardlink_to("one.parquet")
+    assert peak_rss("extract many out.parquet --bbox -100,30,-90,40 --memory 96MB") < 96 * MB

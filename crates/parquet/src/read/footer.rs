@@ -27,6 +27,9 @@ pub struct Footer {
     pub has_arrow_schema: bool,
 }
 
+/// Parsed JSON takes about this many times its text.
+const JSON_GROWTH: usize = 16;
+
 fn damaged(error: parquet::errors::ParquetError) -> Error {
     Error::data(format!("its footer is damaged ({})", from_parquet(error).cause()))
 }
@@ -91,7 +94,9 @@ impl Footer {
 
     pub fn bytes(&self) -> usize {
         // The two Arrow schemas take about as much as the rest of a small footer.
-        self.metadata().memory_size() + self.index.len() + 2 * self.schema.fields().size()
+        let schemas = 2 * self.schema.fields().size();
+        let parsed_crss = JSON_GROWTH * geo_key::stored(self.metadata().file_metadata()).map_or(0, str::len);
+        self.metadata().memory_size() + self.index.len() + schemas + parsed_crss
     }
 
     pub fn geometry(&self, column: &str) -> Option<&Declared> {

@@ -92,9 +92,9 @@ impl IndexRequest {
 
     /// `None` if memory does not allow it; whole groups are then read.
     pub fn start(self, reader: &FileReader, context: &Context) -> Option<IndexFetch> {
-        let memory = context.memory.read_ahead.try_reserve(
-            4 * self.ranges.iter().map(|range| (range.end - range.start) as usize).sum::<usize>(),
-        )?;
+        let stored: usize = self.ranges.iter().map(|range| (range.end - range.start) as usize).sum();
+        // The decoded index is kept with its own copy of the footer.
+        let memory = context.memory.read_ahead.try_reserve(4 * stored + reader.footer.bytes())?;
         let fetch = |range: &Range<u64>| match reader.footer.index.get(range) {
             Some(bytes) => Fetch::Local(Box::new(|| Ok(bytes))),
             None => reader.input.fetch(range.clone(), context),

@@ -40,6 +40,7 @@ pub fn add_files(plan: &mut Plan, readers: Vec<FileReader>, hints: &Hints, conte
     for (fetch, mut reader, mut groups) in files.into_iter().map(start).collect::<Vec<_>>() {
         reader.pages =
             named(&reader, || fetch.map(|fetch| fetch.prune(&reader, hints).map(Arc::new)).transpose())?;
+        reader.pages.take_if(|pages| pages.groups.is_empty());
         groups.retain(|group| reader.part(*group).is_none_or(|part| !part.rows.is_empty()));
         for group in &groups {
             plan.bytes += named(&reader, || reader.bytes(*group))?;
