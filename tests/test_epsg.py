@@ -70,8 +70,6 @@ def compare(info):
     reference = (same or group)[0]
     expected = np.column_stack(reference.transform(*points.T))
     error = metres(forth[0], expected)
-    if not same and "outside_operation_area" in forth[1]:
-        return "warned to be outside the operation's area", error
     if not same:
         stated = float(name[2] or "inf") + max(reference.accuracy, 0)
         return "within the stated accuracy" if error <= stated or reference.accuracy < 0 else "wrong", error

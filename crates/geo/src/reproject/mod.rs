@@ -179,13 +179,15 @@ impl Reprojection {
         }
         let middle_longitude =
             |a: Point, b: Point| self.point([a[0].midpoint(b[0]), a[1].midpoint(b[1])]).map(|[x, _]| x);
-        let source = (!self.is_from_lon_lat).then(|| Tree::read(wkb));
-        let mut moved = Tree::read(&out[start..]);
-        if let Some(source) = &source {
+        let moved = if self.is_from_lon_lat {
+            Tree::read(&out[start..])
+        } else {
             // Rings may have been turned round above, so both trees must come from the source's order.
-            moved = source.mapped(&|point| self.point(point).unwrap_or(point));
-            antimeridian::unwrap(&mut moved, source, &middle_longitude);
-        }
+            let source = Tree::read(wkb);
+            let mut moved = source.mapped(&|point| self.point(point).unwrap_or(point));
+            antimeridian::unwrap(&mut moved, &source, &middle_longitude);
+            moved
+        };
         let (whole, change) = antimeridian::cut(moved);
         let mut rebuilt = Vec::new();
         whole.write(&mut rebuilt);

@@ -1,6 +1,8 @@
 //! Chooses the coordinate operation, with proj-core's copy of the EPSG registry.
 
-use proj_core::{AreaOfInterest, Bounds, CoordinateOperationMetadata, CrsDef, SelectionOptions, Transform};
+use proj_core::{
+    AreaOfInterest, AreaOfUse, Bounds, CoordinateOperationMetadata, CrsDef, SelectionOptions, Transform,
+};
 
 use super::DatumShift;
 use super::definition::definition;
@@ -75,22 +77,21 @@ fn in_degrees(source: &CrsDef, extent: &Bbox) -> Option<Bbox> {
     })
 }
 
+fn pieces(area: &AreaOfUse) -> Vec<Bbox> {
+    Bbox::new(area.west, area.south, area.east, area.north).lon_lat_pieces()
+}
+
 fn exceeded_area(operation: &CoordinateOperationMetadata, place: Option<Bbox>) -> Option<String> {
     let (area, place) = (operation.area_of_use.as_ref()?, place?);
-    let pieces = Bbox::new(area.west, area.south, area.east, area.north).lon_lat_pieces();
-    (!pieces.iter().any(|piece| piece.contains(&place))).then(|| area.name.clone())
+    (!pieces(area).iter().any(|piece| piece.contains(&place))).then(|| area.name.clone())
 }
 
 /// The square degrees of `place` inside the operation's area, or minus the degrees between the two.
 fn overlap(operation: &CoordinateOperationMetadata, place: &Bbox) -> f64 {
-    let pieces = operation
-        .area_of_use
-        .iter()
-        .flat_map(|area| Bbox::new(area.west, area.south, area.east, area.north).lon_lat_pieces());
     let shared = |area: Bbox| {
         let width = area.xmax.min(place.xmax) - area.xmin.max(place.xmin);
         let height = area.ymax.min(place.ymax) - area.ymin.max(place.ymin);
         if width >= 0.0 && height >= 0.0 { width * height } else { width.min(0.0) + height.min(0.0) }
     };
-    pieces.map(shared).fold(f64::NEG_INFINITY, f64::max)
+    operation.area_of_use.iter().flat_map(pieces).map(shared).fold(f64::NEG_INFINITY, f64::max)
 }
