@@ -1,7 +1,9 @@
 """Checks that two contestants wrote the same thing."""
 
 import numpy as np
+import polars as pl
 import pyarrow.compute as pc
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import shapely
 
@@ -47,3 +49,11 @@ def share_read(path: str) -> float:
         least, most = np.minimum.reduceat(bounds[:, :2], starts), np.maximum.reduceat(bounds[:, 2:], starts)
         shares.append(((least <= centres + reach) & (most >= centres - reach)).all(axis=2).mean())
     return float(np.mean(shares))
+
+
+def same_dataset(ours: str, theirs: str, order: list[str]) -> None:
+    """The same rows under the same keys, in any order."""
+    actual, expected = (pl.from_arrow(ds.dataset(path, partitioning="hive").to_table()) for path in (ours, theirs))
+    assert isinstance(actual, pl.DataFrame) and isinstance(expected, pl.DataFrame)
+    if not actual.sort(order).equals(expected.select(actual.columns).cast(actual.schema).sort(order)):
+        raise SystemExit(f"{ours} and {theirs} differ")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -101,24 +102,32 @@ def verdict(claim: str, holds: bool) -> bool:
     return holds
 
 
+def remove(output: Path) -> None:
+    shutil.rmtree(output) if output.is_dir() else output.unlink(missing_ok=True)
+
+
+def size_of(output: Path) -> int:
+    return sum(path.stat().st_size for path in [output, *output.rglob("*")] if path.is_file())
+
+
 def compare(job: Comparison, rounds: int) -> tuple[bool, Run]:
     """Runs everyone in turn for some rounds, prints medians, and returns whether the targets hold and our last run."""
     with tempfile.TemporaryDirectory(dir=DATA) as scratch:
         outputs = {name: Path(scratch) / f"{index}.parquet" for index, name in enumerate(["marquet", *job.peers])}
         runs: dict[str, list[Run]] = {name: [] for name in outputs}
         for _ in range(rounds):
-            outputs["marquet"].unlink(missing_ok=True)
+            remove(outputs["marquet"])
             runs["marquet"].append(marquet(job.ours(outputs["marquet"]), job.environment))
             best = min((run.seconds for name in job.peers for run in runs[name]), default=0.0)
             for name, peer in job.peers.items():
                 if not runs[name] or runs[name][0].seconds < HOPELESS * best:
-                    outputs[name].unlink(missing_ok=True)
+                    remove(outputs[name])
                     run = measure(peer(outputs[name]).command(), job.environment)
                     # A peer's time leaves out the interpreter's start and its imports.
                     runs[name].append(Run(run.printed["seconds"], run.peak_rss, run.printed))
         for name in job.peers:
             job.agree(outputs["marquet"], outputs[name]).run()
-        sizes = {name: path.stat().st_size for name, path in outputs.items()}
+        sizes = {name: size_of(path) for name, path in outputs.items()}
     seconds = {name: statistics.median(run.seconds for run in runs[name]) for name in runs}
     peaks = {name: max(run.peak_rss for run in runs[name]) for name in runs}
     print(f"\n{job.title}\n  {'':22}{'seconds':>9}{'ratio':>8}{'peak RSS':>11}{'output':>12}")

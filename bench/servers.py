@@ -85,7 +85,7 @@ class Relay:
     def __init__(self, upstream: str, delay: float = 0) -> None:
         self.upstream = ("127.0.0.1", int(upstream.rsplit(":", 1)[1]))
         self.delay = delay
-        # Called with each request's head before it is passed on.
+        # Called with each request's head before it is passed on. If it returns True, the signature is spoiled.
         self.on_request: Callable[[bytes], object] = lambda _: None
         # A connection is broken when it has carried this many bytes of responses.
         self.break_after: int | None = None
@@ -118,20 +118,21 @@ class Relay:
     def pass_requests(self, client: socket.socket, server: socket.socket) -> None:
         with contextlib.suppress(OSError):
             while data := client.recv(1 << 16):
-                if data.startswith(self.METHODS):
-                    self.hold(data.partition(b"\r\n\r\n")[0])
+                if data.startswith(self.METHODS) and self.hold(data.partition(b"\r\n\r\n")[0]):
+                    data = data.replace(b"Signature=", b"Signature=00", 1)
                 server.sendall(data)
             server.shutdown(socket.SHUT_RDWR)
 
-    def hold(self, head: bytes) -> None:
+    def hold(self, head: bytes) -> bool:
         with self.lock:
             self.requests.append(head)
             self.waiting += 1
             self.most_waiting = max(self.most_waiting, self.waiting)
-        self.on_request(head)
+        is_refused = self.on_request(head) is True
         time.sleep(self.delay)
         with self.lock:
             self.waiting -= 1
+        return is_refused
 
     def pass_responses(self, server: socket.socket, client: socket.socket) -> None:
         buffer, carried = memoryview(bytearray(1 << 18)), 0

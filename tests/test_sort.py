@@ -133,7 +133,7 @@ def test_a_full_temporary_disk_says_how_much_is_needed_and_keeps_the_old_output(
     line = f"prepare {large} out.parquet --overwrite --memory 80MB"
     message = fails(line, "MB of temporary space", "--temp-dir", preexec_fn=small_files)
     assert Path("out.parquet").read_text() == "old"
-    used = float(notes(ok(line))["spilled"]["message"].split("used ")[1].split()[0])
+    used = float(notes(ok(line))["spilled"]["message"].split("took ")[1].split()[0])
     assert used <= float(message.split("about ")[1].split()[0]) < 2 * used
 
 

@@ -1,7 +1,28 @@
 import duckdb
+import pyarrow as pa
+
+PARQUET = "format parquet, compression zstd, compression_level 1"
 
 
 def convert_text(source: str, output: str, encoding: str, level: int | None) -> None:
     options = "compression zstd" + (f", compression_level {level}" if level else "")
     query = f"copy (from read_csv($source, encoding = $encoding)) to $output (format parquet, {options})"
     duckdb.execute(query, {"source": source, "encoding": encoding, "output": output})
+
+
+def write_days(source: str, output: str, order: list[str]) -> None:
+    duckdb.execute("set timezone = 'UTC'")
+    duckdb.register("observations", pa.ipc.open_file(pa.memory_map(source)).read_all())
+    keys = ", ".join(f"{part}(timestamp) as {part}" for part in ["year", "month", "day"])
+    query = f"select *, {keys} from observations order by {', '.join(order)}"
+    duckdb.execute(f"copy ({query}) to $output ({PARQUET}, partition_by (year, month, day))", {"output": output})
+
+
+def write_by(source: str, output: str, key: str) -> None:
+    query = f"copy (from read_parquet($source)) to $output ({PARQUET}, partition_by ({key}))"
+    duckdb.execute(query, {"source": source, "output": output})
+
+
+def compact(source: str, output: str) -> None:
+    query = f"copy (from read_parquet($source, union_by_name = true)) to $output ({PARQUET})"
+    duckdb.execute(query, {"source": f"{source}/*.parquet", "output": output})

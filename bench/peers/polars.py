@@ -22,3 +22,22 @@ def extract(url: str, output: str, box: list[float], columns: list[str]) -> None
     near = (corner("xmin") <= east) & (corner("xmax") >= west) & (corner("ymin") <= north) & (corner("ymax") >= south)
     rows = pl.scan_parquet(f"{url}*.parquet", storage_options={"aws_allow_http": "true"}).filter(near)
     rows.select(*columns, "geometry", "bbox").sink_parquet(output, compression="zstd")
+
+
+def write_days(source: str, output: str, order: list[str]) -> None:
+    time = pl.col("timestamp").dt
+    rows = pl.scan_ipc(source).sort(order).with_columns(year=time.year(), month=time.month(), day=time.day())
+    target = pl.PartitionBy(output, key=["year", "month", "day"], include_key=False)
+    rows.sink_parquet(target, compression="zstd", compression_level=1, mkdir=True)
+
+
+def write_by(source: str, output: str, key: str) -> None:
+    target = pl.PartitionBy(output, key=key, include_key=False)
+    pl.scan_parquet(source).sink_parquet(target, compression="zstd", compression_level=1, mkdir=True)
+
+
+def compact(source: str, output: str) -> None:
+    """The first file has the widest schema, which spares it a pass over the footers."""
+    casts = pl.ScanCastOptions(integer_cast="upcast")
+    rows = pl.scan_parquet(f"{source}/*.parquet", missing_columns="insert", cast_options=casts)
+    rows.sink_parquet(output, compression="zstd", compression_level=1)

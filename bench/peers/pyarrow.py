@@ -1,5 +1,7 @@
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 
@@ -16,3 +18,27 @@ def convert_text(source: str, output: str, encoding: str, level: int | None) -> 
         ),
     )
     pq.write_table(table, output, compression="zstd", compression_level=level)
+
+
+def write_hive(rows: pa.Table | ds.Dataset, output: str, keys: list[str], **options: object) -> None:
+    zstd = ds.ParquetFileFormat().make_write_options(compression="zstd", compression_level=1)
+    ds.write_dataset(
+        rows, output, format="parquet", file_options=zstd, partitioning=keys, partitioning_flavor="hive", **options
+    )
+
+
+def write_days(source: str, output: str, order: list[str]) -> None:
+    table, keys = pa.ipc.open_file(pa.memory_map(source)).read_all(), ["year", "month", "day"]
+    for key in keys:
+        table = table.append_column(key, getattr(pc, key)(table["timestamp"]))
+    write_hive(table.sort_by([(name, "ascending") for name in order]), output, keys, preserve_order=True)
+
+
+def write_by(source: str, output: str, key: str) -> None:
+    """Sorting first is several times as fast, and keeps it from writing a tiny row group for each batch and key."""
+    write_hive(pq.read_table(source).sort_by(key), output, [key], max_partitions=10_000)
+
+
+def compact(source: str, output: str) -> None:
+    """The first file has the widest schema, which spares it a pass over the footers."""
+    pq.write_table(ds.dataset(source).to_table().combine_chunks(), output, compression="zstd", compression_level=1)

@@ -32,11 +32,11 @@ Examples:
 
 #[derive(Args)]
 pub struct Convert {
-    /// Inputs are files, directories, globs, URLs, or - for standard input. The last path is the output: a file,
-    /// a URL, or - for standard output
+    /// Inputs are files, directories, globs, URLs, or - for standard input. The last path is the output: a file
+    /// or a dataset's directory, local or by URL, or - for standard output
     #[arg(value_name = "PATHS", required = true)]
     pub paths: Vec<String>,
-    /// Print what would be read, and write nothing
+    /// Print what would be read and removed, and write nothing
     #[arg(long)]
     pub explain: bool,
     #[command(flatten)]

@@ -19,14 +19,17 @@ pub fn show_while<T>(progress: Arc<Progress>, is_wanted: bool, work: impl FnOnce
     let (running, ended) = channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
-            let bar = ProgressBar::no_length();
+            let (bar, mut waits) = (ProgressBar::no_length(), 0);
             while ended.recv_timeout(REFRESH) == Err(RecvTimeoutError::Timeout) {
                 let expected = progress.bytes_expected.get();
                 let template = if expected == 0 { UNKNOWN_SIZE } else { KNOWN_SIZE };
                 bar.set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
                 bar.set_length(expected);
                 bar.set_position(progress.bytes_read.get());
-                bar.set_message(format!("{} rows", HumanCount(progress.rows_written.get())));
+                bar.set_message(match std::mem::replace(&mut waits, progress.waits.get()) < waits {
+                    true => "waiting for another writer".into(),
+                    false => format!("{} rows", HumanCount(progress.rows_written.get())),
+                });
             }
             bar.finish_and_clear();
         });

@@ -1,7 +1,9 @@
 use std::str::FromStr;
+use std::sync::Arc;
 
 use arrow_schema::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit};
 use marquet_flow::{Error, Result};
+use marquet_table::Settled;
 use serde::{Deserialize, Serialize};
 
 /// How to read delimited text.
@@ -21,6 +23,8 @@ pub struct TextOptions {
     pub null: Vec<String>,
     /// Columns whose type is given, not inferred.
     pub types: Vec<(String, ColumnType)>,
+    /// The dataset that the rows are added to, whose types stand.
+    pub settled: Option<Arc<Settled>>,
     /// The size of the pieces that workers parse. It never changes the result.
     pub chunk_bytes: Option<usize>,
 }
@@ -93,6 +97,20 @@ fn named_types() -> [(&'static [&'static str], DataType); 17] {
         (&["timestamp_ns"], timestamp(TimeUnit::Nanosecond, false)),
         (&["timestamptz_ns"], timestamp(TimeUnit::Nanosecond, true)),
     ]
+}
+
+/// The type to parse text as, for a column that is stored as `stored`.
+pub(crate) fn parsed_as(stored: &DataType) -> Option<DataType> {
+    use DataType::*;
+    match stored {
+        Dictionary(_, values) => parsed_as(values),
+        LargeUtf8 | Utf8View => Some(Utf8),
+        Timestamp(unit, zone) => {
+            Some(Timestamp((*unit).max(TimeUnit::Microsecond), zone.as_ref().map(|_| "UTC".into())))
+        }
+        Decimal128(_, 0..) => Some(stored.clone()),
+        _ => named_types().into_iter().map(|(_, known)| known).find(|known| known == stored),
+    }
 }
 
 /// The name by which `--type` knows a type.

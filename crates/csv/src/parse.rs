@@ -25,6 +25,8 @@ pub struct Column {
     pub data_type: DataType,
     /// The user chose the type.
     pub is_given: bool,
+    /// Set if it was given by the dataset that the rows are added to.
+    pub settled: Option<Arc<marquet_table::Settled>>,
     /// What the type was guessed from.
     pub guessed_from: Evidence,
     /// Grows as chunks are parsed.
@@ -182,7 +184,11 @@ impl Parser {
     fn misfit(&self, column: &Column, cells: Cells, row: usize) -> Error {
         let value = excerpt(&cells.records.value(cells.records.rows[row] as usize + cells.column));
         let (name, type_name) = (&column.name, type_name(&column.data_type));
-        let error = if column.is_given {
+        let error = if let Some(settled) = &column.settled {
+            let own = cells.evidence().nth(row).map_or(DataType::Utf8, Evidence::data_type);
+            Error::data(format!("{value} does not fit {type_name}, its type in the dataset"))
+                .with_hint(settled.advice(name, &own))
+        } else if column.is_given {
             Error::data(format!("{value} is not a valid {type_name}"))
                 .with_hint("Change --type, add --null, or give --rejects FILE")
         } else {

@@ -9,7 +9,7 @@ use marquet_table::{Hints, Morsel, Plan, Source, Split, find_column, tasks_of};
 
 use crate::infer::Evidence;
 use crate::layout::{Head, Layout};
-use crate::options::type_name;
+use crate::options::{parsed_as, type_name};
 use crate::parse::{Column, File, Parser};
 use crate::{Delimiter, TextOptions};
 
@@ -211,6 +211,12 @@ fn settle_types(
         let fixed =
             if let Typing::Fixed(schema) = typing { schema.field_with_name(field.name()).ok() } else { None };
         let given = given.get(field.name()).copied();
+        let stored = options
+            .settled
+            .as_ref()
+            .and_then(|settled| parsed_as(settled.schema.field_with_name(field.name()).ok()?.data_type()));
+        let settled = options.settled.clone().filter(|_| given.is_none() && stored.is_some());
+        let given = given.or(stored.as_ref());
         let data_type = given.unwrap_or(fixed.unwrap_or(field).data_type()).clone();
         let name = field.name().clone();
         (
@@ -220,6 +226,7 @@ fn settle_types(
                 name,
                 data_type,
                 is_given: given.is_some(),
+                settled,
                 seen: 0.into(),
             }),
         )

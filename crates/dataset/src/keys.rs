@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray, UInt32Array};
-use arrow_cast::{CastOptions, cast_with_options};
+use arrow_cast::{CastOptions, cast, cast_with_options};
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow_select::take::take;
 use marquet_flow::{Error, Result};
@@ -30,8 +31,9 @@ impl Keys {
         self.others.extend(self.files.extract_if(.., |_| keeps.next() != Some(&true)).flatten());
     }
 
-    /// A column for each key and a row for each file. A key that the files also hold takes its type from `stored`.
-    pub fn table(&self, stored: &Schema) -> Result<RecordBatch> {
+    /// A column for each key and a row for each file. A key takes its type from `stored` if the files also hold it,
+    /// and otherwise from `declared` if its values fit that.
+    pub fn table(&self, stored: &Schema, declared: &Schema) -> Result<RecordBatch> {
         let (mut fields, mut columns) = (Vec::<Field>::new(), Vec::new());
         for (name, _) in self.files.iter().flatten().chain(&self.others) {
             if fields.iter().any(|field| field.name() == name) {
@@ -40,20 +42,20 @@ impl Keys {
             let in_files = self.files.iter().map(|keys| {
                 keys.iter().rfind(|(known, _)| known == name).and_then(|(_, value)| value.as_deref())
             });
+            let in_others =
+                self.others.iter().filter(|(known, _)| known == name).map(|(_, value)| value.as_deref());
+            let (all, declared) = (in_files.clone().chain(in_others), declared.field_with_name(name).ok());
             let values = match stored.field_with_name(name) {
                 Ok(field) => {
-                    typed(in_files.collect(), field.data_type()).map_err(|error| error.in_column(name))?
+                    typed(&in_files.collect(), field.data_type()).map_err(|error| error.in_column(name))?
                 }
-                Err(_) => {
-                    let in_others = self
-                        .others
-                        .iter()
-                        .filter(|(known, _)| known == name)
-                        .map(|(_, value)| value.as_deref());
-                    narrowest(in_files.chain(in_others)).slice(0, self.files.len())
-                }
+                Err(_) => declared
+                    .and_then(|field| as_declared(&all.clone().collect(), field.data_type()))
+                    .unwrap_or_else(|| narrowest(all))
+                    .slice(0, self.files.len()),
             };
-            fields.push(Field::new(name, values.data_type().clone(), true));
+            let field = declared.cloned().unwrap_or_else(|| Field::new(name, DataType::Null, true));
+            fields.push(field.with_data_type(values.data_type().clone()));
             columns.push(values);
         }
         let options = RecordBatchOptions::new().with_row_count(Some(self.files.len()));
@@ -66,8 +68,15 @@ impl Keys {
     }
 }
 
-fn typed(text: StringArray, data_type: &DataType) -> Result<ArrayRef> {
-    cast_with_options(&text, data_type, &CastOptions { safe: false, ..CastOptions::default() }).map_err(
+/// Another tool's `04` is not taken for a number just because our files beside it hold numbers.
+fn as_declared(text: &StringArray, data_type: &DataType) -> Option<ArrayRef> {
+    let prints_back =
+        |values: &ArrayRef| cast(values, &DataType::Utf8).is_ok_and(|back| back.as_string() == text);
+    typed(text, data_type).ok().filter(|values| !data_type.is_integer() || prints_back(values))
+}
+
+fn typed(text: &StringArray, data_type: &DataType) -> Result<ArrayRef> {
+    cast_with_options(text, data_type, &CastOptions { safe: false, ..CastOptions::default() }).map_err(
         |error| {
             Error::schema(format!(
                 "a directory's value does not fit {data_type}, its type in the files ({error})"

@@ -1,11 +1,19 @@
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, StringArray};
-use arrow_cast::cast;
-use arrow_schema::DataType;
-use percent_encoding::percent_decode_str;
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
+use arrow_cast::display::FormatOptions;
+use arrow_cast::{CastOptions, cast, cast_with_options};
+use arrow_schema::{DataType, TimeUnit};
+use marquet_flow::{Error, Result};
+use marquet_table::{canonical, excerpt};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 const NULL_MARKER: &str = "__HIVE_DEFAULT_PARTITION__";
+/// As pyarrow and DuckDB escape.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+/// The longest name that file systems take.
+const MOST_NAME_BYTES: usize = 255;
 
 /// A key's name and its value, which is `None` for null.
 pub type Key = (String, Option<String>);
@@ -38,4 +46,61 @@ pub fn narrowest<'a>(values: impl IntoIterator<Item = Option<&'a str>>) -> Array
         .filter(|_| text.null_count() < text.len())
         .find_map(read_as);
     typed.unwrap_or(text.clone())
+}
+
+/// The directory for each row of keys.
+pub fn directories_for(keys: &RecordBatch) -> Result<Vec<String>> {
+    let mut directories = vec![String::new(); keys.num_rows()];
+    for (level, (field, values)) in keys.schema_ref().fields().iter().zip(keys.columns()).enumerate() {
+        let name =
+            format!("{}{}=", if level == 0 { "" } else { "/" }, utf8_percent_encode(field.name(), ESCAPED));
+        let text = spelled(values).map_err(|error| error.in_column(field.name()))?;
+        for (directory, value) in directories.iter_mut().zip(text.as_string::<i32>()) {
+            let start = directory.len() + usize::from(level > 0);
+            directory.push_str(&name);
+            match value {
+                None => directory.push_str(NULL_MARKER),
+                Some(NULL_MARKER) => directory.extend(["%5F", &NULL_MARKER[1..]]),
+                Some(value) => directory.extend(utf8_percent_encode(value, ESCAPED)),
+            }
+            if directory.len() - start > MOST_NAME_BYTES {
+                let cause = format!(
+                    "{} makes a directory name of over {MOST_NAME_BYTES} bytes",
+                    excerpt(value.unwrap_or_default())
+                );
+                return Err(Error::data(cause)
+                    .in_column(field.name())
+                    .with_hint("Partition by something shorter"));
+            }
+        }
+    }
+    Ok(directories)
+}
+
+/// The values as text that reads back as the same values. Times are spelled as pyarrow spells them.
+fn spelled(values: &ArrayRef) -> Result<ArrayRef> {
+    let values = canonical(values.clone());
+    let text = match values.data_type() {
+        plain if plain.is_string() || plain.is_integer() => return Ok(cast(&values, &DataType::Utf8)?),
+        DataType::Timestamp(unit, zone) => {
+            let fraction = match unit {
+                TimeUnit::Second => "",
+                TimeUnit::Millisecond => "%.3f",
+                TimeUnit::Microsecond => "%.6f",
+                TimeUnit::Nanosecond => "%.9f",
+            };
+            let format = format!("%Y-%m-%d %H:%M:%S{fraction}{}", if zone.is_some() { "Z" } else { "" });
+            let options = CastOptions {
+                safe: false,
+                format_options: FormatOptions::new().with_timestamp_format(Some(&format)),
+            };
+            let clock = cast(&cast(&values, &DataType::Int64)?, &DataType::Timestamp(*unit, None))?;
+            cast_with_options(&clock, &DataType::Utf8, &options)?
+        }
+        _ => cast(&values, &DataType::Utf8)?,
+    };
+    if cast(&text, values.data_type())? != values {
+        return Err(Error::data("a value is too extreme to be read back from a directory's name"));
+    }
+    Ok(text)
 }

@@ -1,6 +1,7 @@
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::pool::Urgency;
 use crate::{ByteSize, Cancel, Error, Memory, Pending, Pool, Progress, Reservation, Result};
@@ -49,6 +50,23 @@ impl Context {
 
     pub fn spawn<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Pending<T> {
         self.pool.spawn(Urgency::Drains, &self.cancel, work)
+    }
+
+    /// A context whose work runs at once on the caller's thread, for a job within one task.
+    pub fn inline(&self) -> Self {
+        Self { pool: self.pool.inline(), ..self.clone() }
+    }
+
+    /// A context whose notes and counts are not the job's.
+    pub fn quiet(&self) -> Self {
+        Self { progress: Arc::default(), ..self.clone() }
+    }
+
+    pub fn wait_for_writer(&self, pause: Duration) -> Result<()> {
+        self.progress.note("waited", "this run waited for another writer of the output");
+        self.progress.waits.add(1);
+        std::thread::sleep(pause);
+        self.cancel.check()
     }
 
     pub fn reserve_morsel(&self, bytes: usize, ahead: usize, what: &str) -> Result<Reservation> {

@@ -32,6 +32,10 @@ impl Pool {
         Self { queues: [unbounded(), unbounded()], started: Arc::default(), workers }
     }
 
+    pub(crate) fn inline(&self) -> Self {
+        Self { workers: 0, ..self.clone() }
+    }
+
     pub fn workers(&self) -> usize {
         self.workers
     }
@@ -50,7 +54,10 @@ impl Pool {
         }
         let cancel = cancel.clone();
         let job = move || done(cancel.check().and_then(|()| catch_panic(work)));
-        self.queues[urgency as usize].0.send(Box::new(job)).expect("the pool holds a receiver");
+        match self.workers {
+            0 => job(),
+            _ => self.queues[urgency as usize].0.send(Box::new(job)).expect("the pool holds a receiver"),
+        }
         pending
     }
 

@@ -59,6 +59,8 @@ pub struct Progress {
     pub rows_expected: Counter,
     /// HTTP requests, retries included.
     pub requests: Counter,
+    /// Rises while the job waits for another writer of its output.
+    pub waits: Counter,
     notes: Mutex<BTreeMap<(&'static str, String), Note>>,
 }
 

@@ -4,11 +4,13 @@ use marquet_flow::{ByteSize, Note, Result, catch_panic, counted};
 use serde::Serialize;
 
 use crate::Job;
+use crate::target::Target;
 
 /// A plan lists no more files than this.
 const MOST_LISTED: usize = 20;
 
-/// What a job would read. Finding that out fetches footers, page indexes and the heads of text files, and no data.
+/// What a job would read. Finding that out fetches footers, page indexes and the heads of text files, and no data,
+/// except that `--replace-partitions` and `--upsert` must read the rows to say what they would remove.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Explanation {
@@ -36,6 +38,8 @@ pub struct Explanation {
     pub requests: u64,
     /// The name of each file that would be read, with its row groups if it has any.
     pub splits: Vec<(String, Option<Vec<usize>>)>,
+    /// The files of the output that would be removed or replaced.
+    pub files_removed: Vec<String>,
     /// What was assumed or noticed.
     pub notes: Vec<Note>,
 }
@@ -43,15 +47,26 @@ pub struct Explanation {
 impl Job {
     /// Plans the job and checks its options, its inputs and the gates that need no rows. Nothing is written.
     pub fn explain(&self, output: Option<&str>) -> Result<Explanation> {
-        let outputs = output.map(|output| self.target(output)).transpose()?.map(|(target, _)| target);
-        let planned = catch_panic(|| self.open(outputs.as_slice(), false))?;
+        let target = output.map(|output| self.target(output)).transpose()?;
+        let (planned, files_removed) = catch_panic(|| match &target {
+            Some(target) if target.is_dataset() => self.plan_dataset(target),
+            _ => {
+                let exists =
+                    |target: &&Target| self.output_storage.check_target(&target.location, false).is_err();
+                let replaced = target.iter().filter(|_| self.options.write.overwrite).filter(exists);
+                Ok((
+                    self.open(target.as_ref(), false)?,
+                    replaced.map(|target| target.location.to_string()).collect(),
+                ))
+            }
+        })?;
         let (summary, files, plan) = (self.summary(&planned), &planned.inputs.files.inputs, &planned.plan);
         let names = |schema: &arrow_schema::Schema| {
             schema.fields().iter().map(|field| field.name().clone()).collect()
         };
         Ok(Explanation {
             columns_read: names(&planned.query.hints.columns),
-            columns_written: names(&planned.query.schema),
+            columns_written: names(&planned.query.keyed_schema),
             files_read: plan.splits.len() as u64,
             files_total: summary.files_total,
             row_groups_read: plan.row_groups(),
@@ -66,6 +81,7 @@ impl Job {
                 .iter()
                 .map(|split| (files[split.file].1.name().to_string(), split.row_groups.clone()))
                 .collect(),
+            files_removed,
             notes: summary.notes,
         })
     }
@@ -108,6 +124,10 @@ impl fmt::Display for Explanation {
         }
         if let Some(more @ 1..) = self.splits.len().checked_sub(MOST_LISTED) {
             write!(f, "\n  and {more} more")?;
+        }
+        if !self.files_removed.is_empty() {
+            write!(f, "\nWould remove {}:", counted(self.files_removed.len() as u64, "file"))?;
+            self.files_removed.iter().try_for_each(|name| write!(f, "\n  {name}"))?;
         }
         write!(f, "\nPlanning read {} in {}", ByteSize(self.bytes_read), counted(self.requests, "request"))?;
         self.notes.iter().try_for_each(|note| write!(f, "\n{note}"))

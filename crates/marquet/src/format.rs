@@ -8,7 +8,7 @@ use marquet_csv::{Delimiter, TextOptions, TextSink, TextSource, Typing};
 use marquet_flow::{Context, Error, Result};
 use marquet_ipc::{ArrowSink, ArrowSource};
 use marquet_parquet::{ParquetOptions, ParquetSink, ParquetSource, add_geo_key};
-use marquet_store::{Input, Location, Storage, Wrapper};
+use marquet_store::{Input, Location, Output, Wrapper};
 use marquet_table::{Sink, Source};
 use serde::{Deserialize, Serialize};
 
@@ -103,11 +103,15 @@ impl Format {
         }
         if format != Self::Parquet && options.parquet() != ParquetOptions::default() {
             return Err(Error::usage(
-                "options for row groups, compression and the GeoParquet version apply only to Parquet",
+                "options for row groups, file size, compression and the GeoParquet version apply only to Parquet",
             ));
         }
         options.parquet().validate()?;
         Ok(format)
+    }
+
+    pub(crate) fn extension(self) -> &'static str {
+        EXTENSIONS.iter().find(|(format, _)| *format == self).map_or("", |(_, names)| names[0])
     }
 
     pub(crate) fn is_text(self) -> bool {
@@ -148,20 +152,24 @@ impl Format {
             Self::Csv | Self::Tsv => {
                 let inputs =
                     files.iter().map(|(format, input)| (input.clone(), format.delimiter())).collect();
-                Arc::new(TextSource::open(inputs, &options.text(), typing, context)?)
+                Arc::new(TextSource::open(
+                    inputs,
+                    &TextOptions { settled: options.settled.clone(), ..options.text() },
+                    typing,
+                    context,
+                )?)
             }
         })
     }
 
-    pub(crate) fn create(
+    pub(crate) fn sink(
         self,
-        target: &Location,
+        output: Output,
         schema: &SchemaRef,
         options: &WriteOptions,
-        storage: &Storage,
         context: &Context,
     ) -> Result<Box<dyn Sink>> {
-        let output = storage.create(target)?;
+        let target = &output.target().clone();
         Ok(match self {
             Self::Parquet => Box::new(ParquetSink::new(output, schema, &options.parquet(), context)?),
             Self::Arrow if target.is_stream() || extension(target).as_deref() == Some("arrows") => {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
 use marquet_csv::Typing;
+use marquet_dataset::{DATASET_KEY, declared_keys, with_dataset_key};
 use marquet_flow::{Context, Error, Result};
 use marquet_geo::{Bbox, Crs};
 use marquet_parquet::take_geo_key;
@@ -26,6 +27,8 @@ pub struct Inputs {
     pub keys: RecordBatch,
     /// False if a column comes from the path in some files and is stored in others.
     pub keys_are_certain: bool,
+    /// The keys whose types the files hold or declare.
+    typed_keys: Vec<String>,
 }
 
 impl Inputs {
@@ -54,13 +57,22 @@ impl Inputs {
         let (stored, mut schemas) = (source.schemas(), Vec::<SchemaRef>::new());
         for (index, (schema, (_, input))) in stored.iter().zip(&files.inputs).enumerate() {
             let repeated = schemas.last().filter(|_| Arc::ptr_eq(schema, &stored[index - 1])).cloned();
-            let told = repeated.map_or_else(|| as_told(&take_geo_key(schema)?, options, context), Ok);
+            let told = repeated
+                .map_or_else(|| as_told(&take_geo_key(&without_dataset_key(schema))?, options, context), Ok);
             schemas.push(told.map_err(|error| error.in_file(input.name()))?);
         }
         let geometries = in_one_crs(&mut schemas, options.select.dst_crs.is_some())?;
         let names = files.inputs.iter().map(|(_, input)| &**input.name());
         let united = fixed.map_or_else(|| unite_schemas(names.zip(&schemas), &context.progress), Ok)?;
-        let keys = files.keys.table(&united)?;
+        let declared = declared_keys(&stored)?;
+        let keys = files.keys.table(&united, &declared)?;
+        let is_typed = |key: &&Arc<Field>| {
+            [&united, &declared].iter().any(|known| {
+                known.field_with_name(key.name()).is_ok_and(|known| known.data_type() == key.data_type())
+            })
+        };
+        let typed_keys =
+            keys.schema_ref().fields().iter().filter(is_typed).map(|key| key.name().clone()).collect();
         let is_certain = |key: &Arc<Field>| {
             (0..schemas.len()).all(|file| {
                 files.keys.has(file, key.name()) || schemas[file].column_with_name(key.name()).is_none()
@@ -75,13 +87,26 @@ impl Inputs {
             extents: None,
             keys,
             keys_are_certain,
+            typed_keys,
         })
+    }
+
+    pub fn has_typed_key(&self, name: &String) -> bool {
+        self.typed_keys.contains(name)
     }
 
     /// What to call the inputs in a message.
     pub fn name(&self) -> String {
         let (first, more) = (self.files.inputs[0].1.name(), self.files.inputs.len() - 1);
         if more == 0 { first.to_string() } else { format!("{first} and {more} more") }
+    }
+}
+
+fn without_dataset_key(schema: &SchemaRef) -> SchemaRef {
+    if schema.metadata().contains_key(DATASET_KEY) {
+        with_dataset_key(schema, None).into()
+    } else {
+        schema.clone()
     }
 }
 

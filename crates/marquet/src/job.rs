@@ -2,10 +2,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use marquet_csv::Typing;
-use marquet_dataset::{KeyFilter, Keys};
+use marquet_dataset::KeyFilter;
 use marquet_flow::{ByteSize, Cancel, Context, Error, ErrorKind, Progress, Result};
 use marquet_geo::{Crs, Shape};
-use marquet_store::{Location, Storage};
+use marquet_store::{Folder, Location, Storage};
 use marquet_table::{Plan, Sql};
 
 use crate::inputs::Inputs;
@@ -14,7 +14,8 @@ use crate::options::storage_options;
 use crate::query::Query;
 use crate::rejects::Rejects;
 use crate::rows::Rows;
-use crate::{Options, Split, Summary};
+use crate::target::{Mode, Target};
+use crate::{Format, Options, Split, Summary};
 
 /// Inputs and options, ready to be converted, read or planned. Nothing is opened until then.
 pub struct Job {
@@ -26,9 +27,12 @@ pub struct Job {
     pub(crate) rejects: Option<Location>,
     /// The shape of `--intersects`, in each CRS that it has been needed in.
     pub(crate) shapes: Mutex<Vec<(Crs, Arc<Shape>)>>,
+    /// The dataset that is held, from staging until the commit.
+    pub(crate) folder: Mutex<Option<Folder>>,
     started: Instant,
 }
 
+#[derive(Clone)]
 enum Scope {
     Whole(Vec<Location>),
     /// The gates are left to whoever sees all the splits.
@@ -84,8 +88,24 @@ impl Job {
             output_storage,
             rejects,
             shapes: Mutex::default(),
+            folder: Mutex::default(),
             started: Instant::now(),
         })
+    }
+
+    /// The same job, within the same limits and counters, under other options.
+    pub(crate) fn with(&self, options: Options) -> Self {
+        Self {
+            scope: self.scope.clone(),
+            options,
+            context: self.context.clone(),
+            storage: self.storage.clone(),
+            output_storage: self.output_storage.clone(),
+            rejects: self.rejects.clone(),
+            shapes: Mutex::default(),
+            folder: Mutex::default(),
+            started: self.started,
+        }
     }
 
     /// A handle that stops the job from another thread. A stopped job publishes nothing.
@@ -105,7 +125,7 @@ impl Job {
 
     /// The parts of the job that hold selected rows, in input order.
     pub fn splits(&self) -> Result<Vec<Split>> {
-        let planned = self.open(&[], false)?;
+        let planned = self.open(None, false)?;
         planned.plan.splits.iter().map(|split| Split::new(split, &planned, &self.options)).collect()
     }
 
@@ -125,48 +145,66 @@ impl Job {
         }
     }
 
-    pub(crate) fn find_files(&self, outputs: &[Location], filter: Option<&KeyFilter>) -> Result<Files> {
+    pub(crate) fn find_files(&self, target: Option<&Target>, filter: Option<&KeyFilter>) -> Result<Files> {
         let Scope::Part(split) = &self.scope else {
             let finder = Finder {
                 storage: &self.storage,
                 context: &self.context,
                 from: self.options.read.from,
-                outputs,
+                target,
+                rejects: self.rejects.as_ref(),
             };
             return finder.find(self.locations(), filter);
         };
-        let (inputs, keys) = (
-            vec![(split.format, self.storage.open(split.file.clone())?)],
-            Keys::new([split.path.as_str()].into_iter(), &[]),
-        );
-        Ok(Files { inputs, paths: vec![split.path.clone()], keys, total: 1, is_complete: false })
+        let input = (split.format, self.storage.open(split.file.clone())?);
+        Ok(Files { is_complete: false, ..Files::new(vec![split.path.clone()], vec![input]) })
+    }
+
+    /// The files that the job's condition leaves.
+    pub(crate) fn find_inputs(&self, target: Option<&Target>) -> Result<Files> {
+        let select = &self.options.select;
+        let redefined = || select.add.iter().map(|added| added.0.trim().to_owned()).collect();
+        let condition = select.filter.as_deref().map(Sql::parse).transpose()?;
+        self.find_files(target, condition.map(|condition| KeyFilter::new(condition, redefined())).as_ref())
     }
 
     /// `can_restart` says that nothing will have left if a guessed type turns out to be wrong.
-    pub(crate) fn open(&self, outputs: &[Location], can_restart: bool) -> Result<Planned> {
-        let (options, written) =
-            (&self.options, outputs.iter().chain(&self.rejects).cloned().collect::<Vec<_>>());
-        let redefined = || options.select.add.iter().map(|added| added.0.trim().to_owned()).collect();
-        let filter = options
-            .select
-            .filter
-            .as_deref()
-            .map(Sql::parse)
-            .transpose()?
-            .map(|condition| KeyFilter::new(condition, redefined()));
-        let files = self.find_files(&written, filter.as_ref())?;
-        if let Some(rejects) = &self.rejects {
-            let mut used = files.inputs.iter().map(|(_, input)| &input.file().location).chain(outputs);
-            if *rejects != Location::Standard && used.any(|other| other.is_same_file(rejects))
-                || outputs.contains(rejects)
-            {
-                return Err(Error::usage("--rejects names an input or the output").in_file(rejects));
-            }
-            self.output_storage.check_target(rejects, options.write.overwrite)?;
+    pub(crate) fn open(&self, target: Option<&Target>, can_restart: bool) -> Result<Planned> {
+        self.open_files(self.find_inputs(target)?, target, can_restart)
+    }
+
+    fn check_rejects(&self, rejects: &Location, files: &Files, target: Option<&Target>) -> Result<()> {
+        let is_input = files.inputs.iter().any(|(_, input)| input.file().location.is_same_file(rejects));
+        let is_data = |target: &Target| {
+            Format::from_name(rejects) == Some(target.format) && rejects.parent().is_within(&target.location)
+        };
+        if *rejects != Location::Standard && is_input
+            || target.is_some_and(|target| target.location.is_same_file(rejects) || is_data(target))
+        {
+            return Err(Error::usage("--rejects names an input or the output").in_file(rejects));
         }
+        self.output_storage.check_target(rejects, self.options.write.overwrite).map_err(
+            |error| match target {
+                Some(target) if error.kind() == ErrorKind::Exists && target.mode != Mode::Create => {
+                    error.with_hint("Give --rejects a new name")
+                }
+                _ => error,
+            },
+        )
+    }
+
+    pub(crate) fn open_files(
+        &self,
+        files: Files,
+        target: Option<&Target>,
+        can_restart: bool,
+    ) -> Result<Planned> {
+        let (options, mut written) =
+            (&self.options, target.map(|target| &target.location).into_iter().chain(&self.rejects));
+        self.rejects.iter().try_for_each(|rejects| self.check_rejects(rejects, &files, target))?;
         let typing = match &self.scope {
             Scope::Part(split) => Typing::Fixed(split.schema.clone()),
-            _ if can_restart && !options.read.no_widen && !written.iter().any(Location::is_stream) => {
+            _ if can_restart && !options.read.no_widen && !written.any(Location::is_stream) => {
                 Typing::Widening
             }
             _ => Typing::FromHead,

@@ -23,6 +23,7 @@
 #![warn(missing_docs)]
 
 mod check;
+mod dataset;
 mod explain;
 mod extent;
 mod format;
@@ -41,6 +42,7 @@ mod shape;
 mod split;
 mod summary;
 mod survey;
+mod target;
 mod write;
 
 pub use arrow_array;

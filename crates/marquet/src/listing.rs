@@ -8,6 +8,7 @@ use marquet_store::{Input, Listing, Location, Storage};
 
 use crate::Format;
 use crate::format::extension;
+use crate::target::Target;
 
 /// The files that a job will open.
 #[derive(Clone)]
@@ -20,9 +21,48 @@ pub struct Files {
     pub total: usize,
     /// No file or directory was ruled out.
     pub is_complete: bool,
+    /// For each file that lies in the job's output, its path there.
+    pub in_output: Vec<Option<String>>,
+    /// The same for what the user named. The output itself has an empty path.
+    pub roots_in_output: Vec<String>,
+}
+
+/// A file with its path below its root, and below the output's.
+struct Found {
+    path: String,
+    in_output: Option<String>,
+    input: Input,
 }
 
 impl Files {
+    pub fn new(paths: Vec<String>, inputs: Vec<(Format, Input)>) -> Self {
+        let (keys, total) = (Keys::new(paths.iter().map(String::as_str), &[]), paths.len());
+        Self {
+            inputs,
+            paths,
+            keys,
+            total,
+            is_complete: true,
+            in_output: vec![None; total],
+            roots_in_output: Vec::new(),
+        }
+    }
+
+    pub fn of_parquet(files: Vec<(String, Input)>) -> Self {
+        let (paths, inputs) = files.into_iter().map(|(path, input)| (path, (Format::Parquet, input))).unzip();
+        Self::new(paths, inputs)
+    }
+
+    /// The Parquet files of an output, if it has any, and the path of something else in it.
+    pub fn of_dataset(listing: Listing, context: &Context) -> Result<(Option<Self>, Option<String>)> {
+        let (data, others): (Vec<_>, Vec<_>) = with_formats(listing, None, context)?
+            .into_iter()
+            .partition(|(format, _)| *format == Some(Format::Parquet));
+        let files =
+            (!data.is_empty()).then(|| Self::of_parquet(data.into_iter().map(|(_, file)| file).collect()));
+        Ok((files, others.into_iter().next().map(|(_, (path, _))| path)))
+    }
+
     /// Copies any Parquet that arrives through a pipe, so that its footer can be read more than once.
     pub fn seekable(mut self, context: &Context) -> Result<Self> {
         for (_, input) in self.inputs.iter_mut().filter(|(format, _)| *format == Format::Parquet) {
@@ -37,25 +77,27 @@ pub struct Finder<'a> {
     pub context: &'a Context,
     pub from: Option<Format>,
     /// A directory or glob never includes one of the job's outputs.
-    pub outputs: &'a [Location],
+    pub target: Option<&'a Target>,
+    pub rejects: Option<&'a Location>,
 }
 
 impl Finder<'_> {
     pub fn find(&self, locations: &[Location], filter: Option<&KeyFilter>) -> Result<Files> {
-        let mut found = self.data_files(locations, filter)?;
+        let (mut found, roots_in_output) = self.data_files(locations, filter)?;
         let unlisted = filter.map_or_else(Vec::new, KeyFilter::ruled_out);
         if found.is_empty() {
             // Even an empty result needs a schema.
-            found = self.data_files(locations, None)?;
+            found = self.data_files(locations, None)?.0;
         }
-        let mut keys = Keys::new(found.iter().map(|(path, _)| path.as_str()), &unlisted);
+        let mut keys = Keys::new(found.iter().map(|file| file.path.as_str()), &unlisted);
         let mut keeps: Vec<_> =
-            found.iter().map(|(path, _)| filter.is_none_or(|filter| filter.takes(path))).collect();
+            found.iter().map(|file| filter.is_none_or(|filter| filter.takes(&file.path))).collect();
         let (total, is_complete) = (found.len(), unlisted.is_empty() && !keeps.contains(&false));
         keeps[0] |= !keeps.contains(&true);
         keys.retain(&keeps);
-        let (paths, inputs): (_, Vec<_>) =
-            found.into_iter().zip(keeps).filter_map(|(file, keeps)| keeps.then_some(file)).unzip();
+        let kept = found.into_iter().zip(keeps).filter_map(|(file, keeps)| keeps.then_some(file));
+        let (paths, in_output, inputs): (_, _, Vec<_>) =
+            kept.map(|file| (file.path, file.in_output, file.input)).collect();
         let with_format = |(index, input): (usize, Input)| {
             // Among many files, a known extension saves a request for each.
             let format = self.from.or(Format::from_name(&input.file().location).filter(|_| index > 0));
@@ -72,53 +114,60 @@ impl Finder<'_> {
             keys,
             total,
             is_complete,
+            in_output,
+            roots_in_output,
         })
     }
 
-    fn data_files(&self, locations: &[Location], filter: Option<&KeyFilter>) -> Result<Vec<(String, Input)>> {
-        let (mut found, root) = (Vec::new(), common_directory(locations));
+    /// Also returns the paths in the output of the locations that lie in it.
+    fn data_files(
+        &self,
+        locations: &[Location],
+        filter: Option<&KeyFilter>,
+    ) -> Result<(Vec<Found>, Vec<String>)> {
+        let (mut found, mut roots, shared) = (Vec::new(), Vec::new(), common_directory(locations));
         for (location, mut listing) in
             locations.iter().zip(self.storage.list(locations, filter.map(|filter| filter as _))?)
         {
-            let is_output =
-                |input: &Input| self.outputs.iter().any(|output| output.is_same_file(&input.file().location));
-            listing.files.retain(|(path, input)| path.is_empty() || !is_output(input));
+            let inside = self.target.and_then(|target| target.path_of(&listing.root));
+            let outputs = self
+                .target
+                .map(|target| &target.location)
+                .filter(|_| inside.is_none())
+                .into_iter()
+                .chain(self.rejects);
+            for output in
+                outputs.filter_map(|output| output.below(&listing.root)).filter(|output| !output.is_empty())
+            {
+                listing.files.retain(|(path, _)| !Path::new(path).starts_with(&output));
+            }
+            roots.extend(inside.clone().filter(|_| listing.is_directory));
             let files = if listing.is_directory { self.without_side_files(listing)? } else { listing.files };
             if files.is_empty() && filter.is_none_or(|filter| filter.ruled_out().is_empty()) {
                 return Err(Error::new(ErrorKind::NotFound, "no data files are there").in_file(location));
             }
-            found.extend(files);
+            let in_output = |path: &str| {
+                inside.as_ref().map(|root| format!("{root}/{path}").trim_matches('/').to_owned())
+            };
+            found.extend(files.into_iter().map(|(path, input)| Found {
+                in_output: in_output(&path),
+                path,
+                input,
+            }));
         }
         // The shell turns a glob into several arguments, whose keys lie below the directory that they share.
-        for (path, input) in found.iter_mut().filter(|_| locations.len() > 1) {
+        for Found { path, input, .. } in found.iter_mut().filter(|_| locations.len() > 1) {
             *path = input
                 .name()
-                .strip_prefix(&root)
+                .strip_prefix(&shared)
                 .map_or(path.clone(), |below| below.replace(std::path::MAIN_SEPARATOR, "/"));
         }
-        Ok(found)
+        Ok((found, roots))
     }
 
     /// The Parquet files if there are any, or else the other files of a known format.
     fn without_side_files(&self, listing: Listing) -> Result<Vec<(String, Input)>> {
-        let (from, mut known) = (self.from, Vec::new());
-        for (path, input) in listing.files {
-            let format = match extension(&input.file().location) {
-                // Stores mark directories with empty objects.
-                _ if input.file().size == Some(0) && Format::from_name(&input.file().location).is_none() => {
-                    continue;
-                }
-                // Hive and Athena give their files no extension.
-                None if from.is_none() => Format::from_magic(
-                    &input.magic(self.context).map_err(|error| error.in_file(input.name()))?,
-                ),
-                None => from,
-                Some(extension) => {
-                    extension.parse().ok().or(from.filter(|from| from.is_text() && extension == "txt"))
-                }
-            };
-            known.push((format, (path, input)));
-        }
+        let (from, known) = (self.from, with_formats(listing, self.from, self.context)?);
         let is_parquet = from.map_or_else(
             || known.iter().any(|(format, _)| *format == Some(Format::Parquet)),
             |from| from == Format::Parquet,
@@ -138,6 +187,30 @@ impl Finder<'_> {
         }
         Ok(data.into_iter().map(|(_, file)| file).collect())
     }
+}
+
+type Recognised = (Option<Format>, (String, Input));
+
+fn with_formats(listing: Listing, from: Option<Format>, context: &Context) -> Result<Vec<Recognised>> {
+    let mut known = Vec::new();
+    for (path, input) in listing.files {
+        let format = match extension(&input.file().location) {
+            // Stores mark directories with empty objects.
+            _ if input.file().size == Some(0) && Format::from_name(&input.file().location).is_none() => {
+                continue;
+            }
+            // Hive and Athena give their files no extension.
+            None if from.is_none() => {
+                Format::from_magic(&input.magic(context).map_err(|error| error.in_file(input.name()))?)
+            }
+            None => from,
+            Some(extension) => {
+                extension.parse().ok().or(from.filter(|from| from.is_text() && extension == "txt"))
+            }
+        };
+        known.push((format, (path, input)));
+    }
+    Ok(known)
 }
 
 fn common_directory(locations: &[Location]) -> String {

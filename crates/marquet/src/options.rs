@@ -3,15 +3,18 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use marquet_csv::{ColumnType, Delimiter, Quote, TextOptions};
 use marquet_flow::{ByteSize, Error, Limits, Result};
 use marquet_geo::{Bbox, Crs};
 use marquet_parquet::{Codec, GeoParquetVersion, ParquetOptions};
 use marquet_store::StorageOptions;
+use marquet_table::Settled;
 use serde::{Deserialize, Serialize};
 
 use crate::Format;
+use crate::query::Routing;
 
 /// What a job does. Start from `Options::default()`.
 #[derive(Debug, Clone, Default)]
@@ -91,6 +94,10 @@ pub struct ReadOptions {
     #[doc(hidden)]
     #[cfg_attr(feature = "clap", arg(skip))]
     pub chunk_bytes: Option<usize>,
+    /// Set by a job that adds to a dataset.
+    #[cfg_attr(feature = "clap", arg(skip))]
+    #[serde(skip)]
+    pub(crate) settled: Option<Arc<Settled>>,
 }
 
 /// Which rows and columns are kept.
@@ -145,6 +152,15 @@ pub struct WriteOptions {
     /// The output's format: csv, tsv, parquet or arrow. By default its name decides, and `-` is csv
     #[cfg_attr(feature = "clap", arg(long, value_name = "FORMAT"))]
     pub to: Option<Format>,
+    /// Write a dataset of KEY=VALUE directories, by columns or expressions such as 'state, year(ts)'
+    #[cfg_attr(feature = "clap", arg(long, value_name = "KEYS"))]
+    pub partition_by: Option<String>,
+    /// Write a dataset of files of about this many megabytes
+    #[cfg_attr(feature = "clap", arg(long, value_name = "MB"))]
+    pub file_size_mb: Option<f64>,
+    /// The names of a dataset's files: {i} counts within each directory, and {run} is unique to the run
+    #[cfg_attr(feature = "clap", arg(long, value_name = "NAME"))]
+    pub basename_template: Option<String>,
     /// Rows in each Parquet row group. By default 100,000, or fewer when rows are wide
     #[cfg_attr(feature = "clap", arg(long, value_name = "ROWS"))]
     pub row_group_size: Option<usize>,
@@ -163,15 +179,30 @@ pub struct WriteOptions {
     /// In CSV and TSV, do not put an apostrophe before text that a spreadsheet would run
     #[cfg_attr(feature = "clap", arg(long))]
     pub raw_text: bool,
-    /// Replace the output if it exists
+    /// Replace the output if it exists. In a directory, only the dataset's Parquet files are removed
     #[cfg_attr(feature = "clap", arg(long))]
     pub overwrite: bool,
+    /// Add files to a dataset
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub append: bool,
+    /// Replace the partitions that receive rows, and keep the others
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub replace_partitions: bool,
+    /// Replace the rows that have the same values in these columns, and add the rest
+    #[cfg_attr(feature = "clap", arg(long, value_name = "KEYS", value_delimiter = ','))]
+    pub upsert: Vec<String>,
+    /// How long a writer of a dataset on an object store may be silent before the next takes over; by default 15
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
+    pub lease_seconds: Option<f64>,
     /// A setting for the output's store. If any is given, --storage-option applies to the input alone
     #[cfg_attr(feature = "clap", arg(long = "output-storage-option", value_name = "K=V"))]
     pub output_storage_options: Vec<Setting<String>>,
     /// Set by the job, from its sort.
     #[cfg_attr(feature = "clap", arg(skip))]
     pub(crate) sorted_by: Vec<(String, arrow_schema::SortOptions)>,
+    /// Set by a job that writes a dataset.
+    #[cfg_attr(feature = "clap", arg(skip))]
+    pub(crate) routing: Option<Routing>,
 }
 
 /// What must hold for the job to succeed. All are judged before anything is published.
@@ -284,6 +315,7 @@ impl ReadOptions {
                 .iter()
                 .map(|Setting(name, column_type)| (name.clone(), column_type.clone()))
                 .collect(),
+            settled: None,
             chunk_bytes: self.chunk_bytes,
         }
     }
@@ -294,6 +326,7 @@ impl WriteOptions {
         ParquetOptions {
             row_group_size: self.row_group_size,
             row_group_size_mb: self.row_group_size_mb,
+            file_size_mb: self.file_size_mb,
             sorted_by: self.sorted_by.clone(),
             compression: self.compression,
             compression_level: self.compression_level,
@@ -316,7 +349,9 @@ impl Options {
             memory: self.run.memory,
             threads: self.run.threads,
             temp_dir: self.run.temp_dir.clone(),
-            sorts: self.select.sort.is_some(),
+            sorts: self.select.sort.is_some()
+                || self.write.partition_by.is_some()
+                || !self.write.upsert.is_empty(),
         }
     }
 }

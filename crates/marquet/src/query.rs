@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{Field, Fields, Schema, SchemaRef};
-use marquet_dataset::AddKeys;
+use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
+use marquet_dataset::{AddKeys, directories_for, partition_keys};
 use marquet_flow::{Context, Error, Ordered, Result};
 use marquet_geo::{Crs, Hilbert};
 use marquet_table::{
-    AddColumn, ColumnPath, Condition, Conform, Filter, FindBoxes, Geometry, Hints, Locate, Morsel, Plan,
-    Projection, SortKey, SortMorsel, SortValue, Sql, Stage, find_column, geometry_columns, primary_geometry,
-    with_stages,
+    AddColumn, ColumnPath, Condition, Conform, Filter, FindBoxes, Geometry, Hints, Locate, Morsel,
+    Partitioning, Plan, Projection, Settled, SortKey, SortMorsel, SortValue, Sql, Stage, find_column,
+    geometry_columns, primary_geometry, with_stages,
 };
 
 use crate::extent::Extent;
@@ -22,9 +22,15 @@ pub type Stages = Arc<[Arc<dyn Stage>]>;
 pub struct Query {
     pub hints: Hints,
     stages: Stages,
-    pub sorting: Option<Sorting>,
+    /// Two only where a limit comes between the sort and the partitions.
+    pub sorts: Vec<Sorting>,
+    /// What `--sort` names.
+    pub order: Vec<SortKey>,
     /// That of the result.
     pub schema: SchemaRef,
+    /// The keys of a dataset's directories, and the result with them.
+    pub keys: Fields,
+    pub keyed_schema: SchemaRef,
     /// Watches the primary geometry, if it is read.
     pub extent: Option<Arc<Extent>>,
     /// The schema that the gates judge: the inputs', with any geometry that is made.
@@ -32,13 +38,24 @@ pub struct Query {
     pub frames: Option<Frames>,
 }
 
+#[derive(Clone)]
 pub struct Sorting {
-    pub keys: Vec<SortKey>,
     pub stage: Arc<SortMorsel>,
-    /// A limit that applies to the sorted rows. One that applies before is a hint, and the stage then runs after it.
+    /// The morsels have been through the stage. They have not if a limit had to see them first.
+    pub is_applied: bool,
+    /// A limit that applies to the sorted rows.
     pub limit: Option<u64>,
     /// What sorted morsels go through.
     pub after: Stages,
+}
+
+/// What becomes of the keys of `--partition-by`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Routing {
+    /// The rows come out directory by directory, without their keys.
+    Directories,
+    /// The keys are columns of the result, which is sorted only as far as a limit needs.
+    KeysAsColumns,
 }
 
 impl SelectOptions {
@@ -65,6 +82,8 @@ struct Steps {
     added: Vec<AddColumn>,
     condition: Option<Condition>,
     sort: Vec<SortKey>,
+    keys: Fields,
+    /// With the keys.
     output: SchemaRef,
 }
 
@@ -83,6 +102,15 @@ impl Query {
             .into_iter()
             .flatten()
             .any(|target| frames.iter().any(|frames| frames.lack_needed_extent(target)))
+    }
+
+    /// Adds stages that see the rows as the source gives them.
+    pub fn start_with(&mut self, stages: impl IntoIterator<Item = Arc<dyn Stage>>) {
+        self.stages = stages.into_iter().chain(self.stages.iter().cloned()).collect();
+    }
+
+    pub fn end_with(&mut self, stages: impl IntoIterator<Item = Arc<dyn Stage>>) {
+        self.stages = self.stages.iter().cloned().chain(stages).collect();
     }
 
     /// The morsels of a plan, through every stage before a sort.
@@ -148,7 +176,7 @@ impl Steps {
         };
         let schema = Schema::new(located.fields().iter().map(retag).collect::<Fields>())
             .with_metadata(located.metadata().clone());
-        let (schema, added) = added_columns(schema, &select.add)?;
+        let (schema, mut added) = added_columns(schema, &select.add)?;
         let derived = added
             .iter()
             .map(|added| added.name.clone())
@@ -156,6 +184,12 @@ impl Steps {
             .collect();
         let expr =
             select.filter.as_deref().map(|text| Sql::parse(text)?.bind_condition(&schema)).transpose()?;
+        let partition_by = options.write.partition_by.as_deref().filter(|_| options.write.routing.is_some());
+        let (keys, computed_keys) =
+            partition_by.map(|text| partition_keys(text, &schema)).transpose()?.unwrap_or_default();
+        let schema = computed_keys.iter().fold(schema, |schema, key| key.schema(&schema));
+        let keys = with_settled_types(&keys, options.read.settled.as_deref());
+        added.extend(computed_keys);
         let mut sort = Vec::new();
         for (term, options) in select.sort.as_deref().map(Sql::parse_order).transpose()?.into_iter().flatten()
         {
@@ -167,9 +201,10 @@ impl Steps {
                 ),
                 (true, ..) => return Err(no_geometry()),
             };
-            sort.push(SortKey { value, options });
+            let column = if let SortValue::Expr(expr) = &value { term.column(expr) } else { None };
+            sort.push(SortKey { value, options, column });
         }
-        let output = output_schema(&schema, select)?;
+        let output = with_keys(&*output_schema(&schema, select)?, &schema, &keys)?;
         if let Some((name, geometry)) = geometry_columns(&output)?
             .into_iter()
             .find(|(_, geometry)| matches!(geometry.crs, Crs::Unreadable(_)))
@@ -186,6 +221,7 @@ impl Steps {
             added,
             condition: expr.map(|expr| Condition { expr, derived }),
             sort,
+            keys,
             output,
         })
     }
@@ -266,28 +302,53 @@ impl Steps {
         let computed = computed(self.added, self.condition);
         stages.extend(if select.needs_geometry() { [placed, computed] } else { [computed, placed] }.concat());
         stages.extend(spatial.iter().map(|spatial| spatial.reprojection.clone()));
-        let conform: Arc<dyn Stage> = Arc::new(Conform(self.output.clone()));
-        let sorting = (!self.sort.is_empty()).then(|| -> Result<_> {
-            let stage = Arc::new(SortMorsel::new(self.sort.clone(), &self.output, limit_after)?);
+        let routing =
+            options.write.routing.filter(|_| !self.keys.is_empty() || !options.write.upsert.is_empty());
+        let stored = Projection::from_iter(self.keys.iter().map(|key| ColumnPath::top(key.name())))
+            .drop_from(&self.output);
+        let (mut sorts, partitions) = (Vec::new(), routing == Some(Routing::Directories));
+        let sorting = |keys: &[SortKey],
+                       partitioning: Option<Partitioning>,
+                       schema: &SchemaRef,
+                       limit,
+                       is_applied|
+         -> Result<_> {
+            let stage = Arc::new(SortMorsel::new(keys.to_vec(), partitioning, schema, limit)?);
             Ok(Sorting {
-                keys: self.sort,
                 stage,
-                limit: limit_after,
-                after: [conform.clone(), self::find_boxes(&self.output)?].into(),
+                is_applied,
+                limit,
+                after: [Arc::new(Conform(schema.clone())), self::find_boxes(schema)?].into(),
             })
-        });
-        let sorting = sorting.transpose()?;
-        stages.extend(
-            sorting
-                .as_ref()
-                .map_or(Some(conform), |sorting| limit_before.is_none().then(|| sorting.stage.clone() as _)),
-        );
+        };
+        if limit_after.is_some() || routing.is_none() && !self.sort.is_empty() {
+            sorts.push(sorting(&self.sort, None, &self.output, limit_after, limit_before.is_none())?);
+        }
+        if partitions {
+            // The sort is stable, so rows that are in order stay so.
+            let (order, is_applied) =
+                (if sorts.is_empty() { &self.sort[..] } else { &[] }, select.limit.is_none());
+            let columns = Arc::new(Schema::new(self.keys.clone()));
+            sorts.push(sorting(
+                order,
+                Some(Partitioning { columns, directories: directories_for }),
+                &stored,
+                None,
+                is_applied,
+            )?);
+        }
+        stages.extend(sorts.first().map_or(Some(Arc::new(Conform(self.output.clone())) as _), |first| {
+            first.is_applied.then(|| first.stage.clone() as _)
+        }));
         let extent = spatial.and_then(|spatial| spatial.extent);
         Ok(Query {
             hints,
             stages: stages.into(),
-            sorting,
-            schema: self.output,
+            sorts,
+            order: self.sort,
+            schema: if partitions { stored } else { self.output.clone() },
+            keys: self.keys,
+            keyed_schema: self.output,
             extent,
             located: self.located,
             frames: self.frames,
@@ -347,6 +408,36 @@ fn locate(schema: &Schema, read: &ReadOptions, context: &Context) -> Result<Opti
         (_, None) => Err(Error::usage("--xy takes two columns, such as --xy lon,lat")),
         (_, Some(_)) => Err(Error::usage("--xy and --wkt cannot both be given")),
     }
+}
+
+/// A dataset's keys keep their types.
+fn with_settled_types(keys: &Fields, settled: Option<&Settled>) -> Fields {
+    let typed = |key: &Arc<Field>| {
+        let old = settled.and_then(|settled| settled.schema.field_with_name(key.name()).ok());
+        let old = old.map(Field::data_type).filter(|old| !matches!(old, DataType::Dictionary(..)));
+        Field::clone(key).with_data_type(old.unwrap_or(key.data_type()).clone())
+    };
+    keys.iter().map(typed).collect()
+}
+
+/// `output` with the keys last, as readers of a dataset put them.
+fn with_keys(output: &Schema, all: &Schema, keys: &Fields) -> Result<SchemaRef> {
+    let mut fields: Vec<_> =
+        output.fields().iter().filter(|field| keys.find(field.name()).is_none()).cloned().collect();
+    if fields.is_empty() {
+        return Err(Error::usage("every column is a partition key, so none is left to write"));
+    }
+    for key in keys {
+        let own = all.field_with_name(key.name())?.data_type();
+        let is_plain =
+            !matches!(own, DataType::Dictionary(..) | DataType::Null | DataType::Utf8View | DataType::Date64);
+        fields.push(if is_plain {
+            Arc::new(Field::clone(key).with_data_type(own.clone()))
+        } else {
+            key.clone()
+        });
+    }
+    Ok(Arc::new(Schema::new(fields).with_metadata(output.metadata().clone())))
 }
 
 /// Coverings are left out unless they are named: Parquet output gets new ones.

@@ -27,7 +27,7 @@ impl Job {
     ///
     /// Batches that were pulled cannot be taken back, so text keeps the types that its head suggests.
     pub fn read(self) -> Result<Reader> {
-        Ok(Reader::new(catch_panic(|| self.open(&[], false))?, self))
+        Ok(Reader::new(catch_panic(|| self.open(None, false))?, self))
     }
 }
 
@@ -49,10 +49,7 @@ impl Reader {
         };
         let Some(morsel) = rows.next()? else {
             self.job.options.gates.judge_rows(self.job.context.progress.rows_written.get())?;
-            return rows
-                .rejects
-                .map_or(Ok(()), |rejects| self.job.commit(rejects.finish()?.into()))
-                .map(|()| None);
+            return self.job.commit(rows.finish_rejects()?.into()).map(|()| None);
         };
         self.state = State::Running(rows);
         Ok(Some(morsel.batch))

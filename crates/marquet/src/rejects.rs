@@ -20,7 +20,7 @@ impl Rejects {
         let options = WriteOptions { raw_text: options.raw_text, ..WriteOptions::default() };
         Format::from_name(target)
             .unwrap_or(Format::Csv)
-            .create(target, table(&[])?.schema_ref(), &options, storage, context)
+            .sink(storage.create(target)?, table(&[])?.schema_ref(), &options, context)
             .map(Self)
     }
 

@@ -3,32 +3,28 @@
 use std::sync::Arc;
 
 use marquet_flow::{Context, ErrorKind, Ordered, Result};
-use marquet_table::{BadRow, Morsel, Plan, SortMorsel, Sorter, Stage, with_stages};
+use marquet_store::StagedFile;
+use marquet_table::{BadRow, Morsel, Plan, Sorter, Stage, with_stages};
 
 use crate::extent::Extent;
 use crate::inputs::Inputs;
-use crate::query::{Query, Stages};
+use crate::query::{Query, Sorting};
 use crate::rejects::Rejects;
 
 pub struct Rows {
     /// `None` once the limit is reached, which stops the work behind it.
     morsels: Option<Ordered<Morsel>>,
     remaining: u64,
-    sort: Option<Sort>,
+    /// The sorts that are still to come, the last first.
+    sorts: Vec<Sorting>,
+    /// For each input file, the rows that passed the selection.
+    pub selected: Vec<u64>,
+    is_sorted: bool,
     may_replan: bool,
-    pub rejects: Option<Rejects>,
+    rejects: Option<Rejects>,
     /// Set if finding no rows should be explained by the extent of those that were read.
     extent: Option<Arc<Extent>>,
     context: Context,
-}
-
-/// A sort that has not yet had all its rows.
-struct Sort {
-    sorter: Sorter,
-    /// Set if morsels are still to be sorted, since the limit had to see them in input order.
-    stage: Option<Arc<SortMorsel>>,
-    limit: Option<u64>,
-    after: Stages,
 }
 
 impl Rows {
@@ -40,12 +36,6 @@ impl Rows {
         may_miss: bool,
         context: &Context,
     ) -> Result<Self> {
-        let sort = query.sorting.as_ref().map(|sorting| Sort {
-            sorter: Sorter::new(&sorting.stage, context),
-            stage: query.hints.limit.map(|_| sorting.stage.clone()),
-            limit: sorting.limit,
-            after: sorting.after.clone(),
-        });
         context.progress.rows_expected.set(plan.rows);
         let remaining = query.hints.limit.unwrap_or(u64::MAX);
         let is_pruned = plan.splits.len() < inputs.files.total
@@ -59,7 +49,9 @@ impl Rows {
         Ok(Self {
             morsels: (remaining > 0).then(|| query.run(inputs, plan, context)).transpose()?,
             remaining,
-            sort,
+            sorts: query.sorts.iter().rev().cloned().collect(),
+            selected: vec![0; inputs.files.inputs.len()],
+            is_sorted: false,
             may_replan: inputs.source.is_guessed(),
             rejects,
             extent: query.extent.clone().filter(|_| !may_miss && !is_pruned),
@@ -69,7 +61,7 @@ impl Rows {
 
     /// The next morsel that has rows.
     pub fn next(&mut self) -> Result<Option<Morsel>> {
-        if let Some(sort) = self.sort.take() {
+        while let Some(sort) = self.sorts.pop() {
             self.sort_all(sort)?;
         }
         let morsel = self.next_admitted()?;
@@ -78,14 +70,15 @@ impl Rows {
     }
 
     /// Takes all the selected rows, and goes on with the sorted ones in their place.
-    fn sort_all(&mut self, Sort { mut sorter, stage, limit, after }: Sort) -> Result<()> {
+    fn sort_all(&mut self, Sorting { stage, is_applied, limit, after }: Sorting) -> Result<()> {
+        let mut sorter = Sorter::new(&stage, &self.context);
         while let Some(morsel) = self.next_admitted()? {
-            let mut morsel = stage.iter().try_fold(morsel, |morsel, stage| stage.apply(morsel))?;
+            let mut morsel = if is_applied { morsel } else { stage.apply(morsel)? };
             morsel.bad_rows.pop().map_or(Ok(()), |bad| Err(bad.error))?;
             sorter.push(morsel)?;
         }
         let pass = self.context.child();
-        self.remaining = limit.unwrap_or(u64::MAX);
+        (self.remaining, self.is_sorted) = (limit.unwrap_or(u64::MAX), true);
         self.morsels = (self.remaining > 0)
             .then(|| Ordered::start(&pass, with_stages(sorter.finish(&pass)?, after)))
             .transpose()?;
@@ -105,6 +98,10 @@ impl Rows {
         }
         self.extent.take().map_or(Ok(()), |extent| extent.check_seen())?;
         Ok(None)
+    }
+
+    pub fn finish_rejects(&mut self) -> Result<Vec<StagedFile>> {
+        self.rejects.take().map_or(Ok(Vec::new()), Rejects::finish)
     }
 
     /// After a misfit: lets the source see the rest of the input, so that one new guess is enough.
@@ -135,6 +132,7 @@ impl Rows {
         let progress = &self.context.progress;
         progress.rows_read.add(morsel.rows_read);
         progress.rows_rejected.add(bad_rows.len() as u64);
+        self.selected[morsel.origin.file] += if self.is_sorted { 0 } else { morsel.rows() as u64 };
         self.remaining -= morsel.rows() as u64;
         Ok(morsel)
     }

@@ -15,6 +15,8 @@ pub struct Summary {
     pub rows_written: u64,
     /// Bad rows that went to the rejects file.
     pub rows_rejected: u64,
+    /// Old rows that `--replace-partitions` or `--upsert` removed.
+    pub rows_removed: Option<u64>,
     /// Bytes fetched, as stored, over every pass.
     pub bytes_read: u64,
     /// The size of the output.
@@ -25,6 +27,10 @@ pub struct Summary {
     pub files_read: u64,
     /// Files that were listed.
     pub files_total: u64,
+    /// Files in the result.
+    pub files_written: u64,
+    /// Old files of a dataset that were removed or replaced.
+    pub files_removed: u64,
     /// Parquet row groups that were read, in whole or in part.
     pub row_groups_read: u64,
     /// Parquet row groups in the files that were opened.
@@ -44,6 +50,9 @@ impl Summary {
             rows_written: progress.rows_written.get(),
             rows_rejected: progress.rows_rejected.get(),
             bytes_read: progress.bytes_read.get(),
+            rows_removed: None,
+            files_written: 0,
+            files_removed: 0,
             bytes_written: 0,
             requests: progress.requests.get(),
             files_read: progress.files_read.get(),
@@ -59,13 +68,16 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Wrote {} ({}) in {:.2} s",
-            counted(self.rows_written, "row"),
-            ByteSize(self.bytes_written),
-            self.seconds
-        )?;
+        write!(f, "Wrote {} ({})", counted(self.rows_written, "row"), ByteSize(self.bytes_written))?;
+        if self.files_written > 1 {
+            write!(f, " to {}", counted(self.files_written, "file"))?;
+        }
+        write!(f, " in {:.2} s", self.seconds)?;
+        if self.files_removed > 0 {
+            let rows =
+                self.rows_removed.map_or(String::new(), |rows| format!("{} and ", counted(rows, "old row")));
+            write!(f, "; removed {rows}{}", counted(self.files_removed, "old file"))?;
+        }
         if self.rows_rejected > 0 {
             write!(f, "; rejected {}", self.rows_rejected)?;
         }

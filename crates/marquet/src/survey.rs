@@ -11,7 +11,7 @@ use crate::{Job, Options, SelectOptions};
 impl Job {
     pub(crate) fn survey(&self, mut inputs: Inputs) -> Result<Inputs> {
         let select = SelectOptions { columns: Some(Vec::new()), ..SelectOptions::default() };
-        let options = Options { select, ..self.options.clone() };
+        let options = Options { select, write: Default::default(), ..self.options.clone() };
         for is_last in [false, false, true] {
             let mut query = Query::new(&inputs, &options, &|_| Ok(None), &self.context)?;
             query.hints.reads_again = true;

@@ -1,28 +1,31 @@
 //! Runs a job into staged files, and commits them.
 
 use marquet_flow::{Error, ErrorKind, Result, catch_panic};
-use marquet_store::{Location, StagedFile};
-use marquet_table::SortValue;
+use marquet_store::StagedFile;
 use serde::{Deserialize, Serialize};
 
+use crate::dataset::Change;
 use crate::job::Planned;
 use crate::rows::Rows;
-use crate::{Format, Job, Summary, WriteOptions};
+use crate::target::Target;
+use crate::{Job, Summary, WriteOptions};
 
 /// One pass may find that quotes are data, and the next that types widen.
 const MOST_PASSES: usize = 3;
 
-/// Finished output that no reader sees yet. It can be sent to another process, and must be given to
-/// [`Job::commit`] or [`Job::discard`].
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// Finished output that no reader sees yet. It must be given to [`Job::commit`] or [`Job::discard`]. A single file
+/// can be sent to another process for that; a dataset stays locked by the job that staged it, which must commit it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[must_use]
 pub struct Staged {
     /// Rejects come first, so that output is never published without them.
-    files: Vec<StagedFile>,
+    pub(crate) files: Vec<StagedFile>,
+    pub(crate) change: Option<Change>,
 }
 
 impl Job {
-    /// Writes the result to `output`: a file, `-` for standard output, or a URL. It appears whole or not at all.
+    /// Writes the result to `output`: a file, a dataset's directory, `-` for standard output, or a URL. It appears
+    /// whole or not at all.
     pub fn convert(&self, output: &str) -> Result<Summary> {
         let (staged, summary) = self.stage(output)?;
         self.commit(staged)?;
@@ -31,86 +34,91 @@ impl Job {
 
     /// Does all of [`Job::convert`] but its last step.
     pub fn stage(&self, output: &str) -> Result<(Staged, Summary)> {
-        let (target, format) = self.target(output)?;
+        let target = self.target(output)?;
         catch_panic(|| {
-            let mut planned = self.open(std::slice::from_ref(&target), true)?;
-            for pass in 1.. {
-                let mut rows = self.start(&planned)?;
-                match self.drain(&mut rows, &planned, format, &target) {
-                    Err(error)
-                        if error.kind() == ErrorKind::Misfit
-                            && planned.inputs.source.is_guessed()
-                            && pass < MOST_PASSES =>
-                    {
-                        rows.finish_as_scan()?;
-                        self.context.progress.restart();
-                        planned = self.plan(planned.inputs.revised(&self.options, &self.context)?)?;
-                    }
-                    staged => return staged,
-                }
+            if target.is_dataset() {
+                return self.stage_dataset(&target);
             }
-            unreachable!("the last pass returns")
+            let planned = self.open(Some(&target), true)?;
+            Ok(self.in_passes(planned, |rows, planned| self.stage_file(rows, planned, &target))?.1)
         })
     }
 
-    pub(crate) fn target(&self, output: &str) -> Result<(Location, Format)> {
-        let target: Location = output.parse()?;
-        if target.ends_in_slash() {
-            return Err(Error::usage("the output must be a file").in_file(&target));
+    /// Runs `pass` on the rows, and again under better types if a guess turns out to be wrong.
+    pub(crate) fn in_passes<T>(
+        &self,
+        mut planned: Planned,
+        mut pass: impl FnMut(&mut Rows, &Planned) -> Result<T>,
+    ) -> Result<(Planned, T)> {
+        for passes in 1.. {
+            let mut rows = self.start(&planned)?;
+            match pass(&mut rows, &planned) {
+                Err(error)
+                    if error.kind() == ErrorKind::Misfit
+                        && planned.inputs.source.is_guessed()
+                        && passes < MOST_PASSES =>
+                {
+                    rows.finish_as_scan()?;
+                    self.context.progress.restart();
+                    planned = self.plan(planned.inputs.revised(&self.options, &self.context)?)?;
+                }
+                outcome => return outcome.map(|outcome| (planned, outcome)),
+            }
         }
-        let format =
-            Format::of_output(&target, &self.options.write).map_err(|error| error.in_file(&target))?;
-        self.output_storage.check_target(&target, self.options.write.overwrite)?;
-        Ok((target, format))
+        unreachable!("the last pass returns")
     }
 
-    fn drain(
-        &self,
-        rows: &mut Rows,
-        planned: &Planned,
-        format: Format,
-        target: &Location,
-    ) -> Result<(Staged, Summary)> {
-        let keys = planned.query.sorting.iter().flat_map(|sorting| &sorting.keys);
-        let sorted_by = keys.map_while(|key| {
-            if let SortValue::Expr(value) = &key.value {
-                Some((value.as_column()?.to_owned(), key.options))
-            } else {
-                None
-            }
-        });
-        let options = WriteOptions { sorted_by: sorted_by.collect(), ..self.options.write.clone() };
+    pub(crate) fn target(&self, output: &str) -> Result<Target> {
+        let target = Target::new(output, &self.options.write)?;
+        if !target.is_dataset() {
+            self.output_storage.check_target(&target.location, self.options.write.overwrite)?;
+        }
+        Ok(target)
+    }
+
+    pub(crate) fn sink_options(&self, planned: &Planned) -> WriteOptions {
+        let (query, is_key) = (&planned.query, |name: &str| planned.query.keys.find(name).is_some());
+        let columns = query.order.iter().map_while(|key| Some((key.column.clone()?, key.options)));
+        WriteOptions {
+            sorted_by: columns.filter(|(name, _)| !is_key(name)).collect(),
+            ..self.options.write.clone()
+        }
+    }
+
+    fn stage_file(&self, rows: &mut Rows, planned: &Planned, target: &Target) -> Result<(Staged, Summary)> {
+        let output = self.output_storage.create(&target.location)?;
         let mut sink =
-            format.create(target, &planned.query.schema, &options, &self.output_storage, &self.context)?;
+            target.format.sink(output, &planned.query.schema, &self.sink_options(planned), &self.context)?;
         while let Some(morsel) = rows.next()? {
             sink.write(morsel)?;
         }
-        self.judge_count(target)?;
-        let output = Staged { files: sink.finish()? };
-        let mut files = match rows.rejects.take().map_or(Ok(Vec::new()), |rejects| rejects.finish()) {
-            Ok(rejects) => rejects,
-            Err(error) => return self.discard(output).and(Err(error)),
+        self.judge_count(target, || match self.output_storage.check_target(&target.location, false) {
+            Err(error) if error.kind() == ErrorKind::Exists => Ok(true),
+            checked => checked.map(|()| false),
+        })?;
+        let output = sink.finish()?;
+        let (bytes_written, files_written) = (output.iter().map(|file| file.size).sum(), output.len() as u64);
+        let files = match rows.finish_rejects() {
+            Ok(rejects) => [rejects, output].concat(),
+            Err(error) => return self.discard(output.into()).and(Err(error)),
         };
-        let bytes_written = output.files.iter().map(|file| file.size).sum();
-        files.extend(output.files);
-        Ok((Staged { files }, Summary { bytes_written, ..self.summary(planned) }))
+        Ok((files.into(), Summary { bytes_written, files_written, ..self.summary(planned) }))
     }
 
-    fn judge_count(&self, target: &Location) -> Result<()> {
+    /// `replaces` says whether existing data would be lost to the result.
+    pub(crate) fn judge_count(&self, target: &Target, replaces: impl FnOnce() -> Result<bool>) -> Result<()> {
         self.options.gates.judge_rows(self.context.progress.rows_written.get())?;
         if self.context.progress.rows_written.get() > 0 || !self.is_whole() {
             return Ok(());
         }
         self.context.progress.warn("no_rows", "the result has no rows");
-        match self.output_storage.check_target(target, self.options.gates.allow_empty) {
-            Err(error) if error.kind() == ErrorKind::Exists => {
-                let cause = "the result has no rows, so it does not replace the existing output";
-                Err(Error::new(ErrorKind::Empty, cause)
-                    .in_file(target)
-                    .with_hint("Give --allow-empty to replace it anyway"))
-            }
-            checked => checked,
+        if self.options.gates.allow_empty || !replaces()? {
+            return Ok(());
         }
+        let cause = "the result has no rows, so it does not replace the existing output";
+        Err(Error::new(ErrorKind::Empty, cause)
+            .in_file(&target.location)
+            .with_hint("Give --allow-empty to replace it anyway"))
     }
 
     /// Publishes staged output, with this job's write mode and credentials. On failure the rest is discarded.
@@ -118,20 +126,28 @@ impl Job {
         if let Err(cancelled) = self.context.cancel.check() {
             return self.discard(staged).and(Err(cancelled));
         }
-        let mut files = staged.files.into_iter();
+        let (folder, mut files) =
+            (self.folder.lock().map_err(Error::internal)?.take(), staged.files.into_iter());
         let published =
             files.try_for_each(|file| self.output_storage.publish(file, self.options.write.overwrite));
-        published.and(self.discard(Staged { files: files.collect() }))
+        published.and(self.discard(Vec::from_iter(files).into()))?;
+        match (folder, staged.change) {
+            (Some(folder), Some(Change { job, adds, removes })) => folder.switch(job, adds, removes),
+            (Some(folder), None) => folder.release(),
+            (None, Some(_)) => Err(Error::usage("a dataset is committed by the job that staged it")),
+            (None, None) => Ok(()),
+        }
     }
 
     /// Removes staged output.
     pub fn discard(&self, staged: Staged) -> Result<()> {
+        self.folder.lock().map_err(Error::internal)?.take();
         staged.files.into_iter().map(|file| self.output_storage.discard(file)).fold(Ok(()), Result::and)
     }
 }
 
 impl From<Vec<StagedFile>> for Staged {
     fn from(files: Vec<StagedFile>) -> Self {
-        Self { files }
+        Self { files, change: None }
     }
 }

@@ -123,6 +123,15 @@ impl Input {
         Self { file, name, backend }
     }
 
+    /// A local file that has not yet been given its name.
+    pub(crate) fn stored_at(path: std::path::PathBuf, file: FileRef) -> Self {
+        Self::new(file, Backend::Path(path))
+    }
+
+    pub(crate) fn spooled(content: File, file: FileRef) -> Self {
+        Self::new(file, Backend::Spooled(Arc::new(Pinned::new(content, None))))
+    }
+
     pub fn file(&self) -> &FileRef {
         &self.file
     }
@@ -200,8 +209,7 @@ impl Input {
             io::ErrorKind::Other => Error::from(error),
             _ => context.spill_error(error),
         })?;
-        let backend = Backend::Spooled(Arc::new(Pinned::new(spill, None)));
-        Ok(Self { file: FileRef { size: Some(size), ..self.file }, backend, ..self })
+        Ok(Self::spooled(spill, FileRef { size: Some(size), ..self.file }))
     }
 
     fn read_stored(&self, pass: Pass, context: &Context) -> Result<Box<dyn Read + Send>> {

@@ -2,6 +2,7 @@
 //! that appears whole or not at all.
 
 mod decompress;
+mod folder;
 mod input;
 mod list;
 mod local;
@@ -12,8 +13,9 @@ mod remote;
 mod storage;
 
 pub use decompress::Wrapper;
+pub use folder::{Folder, JOURNAL, JobId, LOCK, Stager};
 pub use input::{Fetch, FileRef, Input, Pass};
 pub use list::{DirectoryFilter, Listing};
 pub use location::Location;
-pub use output::{Output, StagedFile};
+pub use output::{Output, Scratch, StagedFile};
 pub use storage::{Storage, StorageOptions};

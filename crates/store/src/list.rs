@@ -6,6 +6,8 @@ use globset::{GlobBuilder, GlobMatcher};
 use marquet_flow::{Error, ErrorKind, Result};
 use walkdir::WalkDir;
 
+use crate::folder::view;
+use crate::remote::Requests;
 use crate::{FileRef, Input, Location, Storage, local};
 
 const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '{'];
@@ -16,6 +18,30 @@ pub struct Listing {
     pub files: Vec<(String, Input)>,
     /// The argument was a directory, so it may hold files that are not data.
     pub is_directory: bool,
+    /// The paths of what was passed over for its name.
+    pub hidden: Vec<String>,
+    /// What the paths start from.
+    pub root: Location,
+}
+
+/// What one walk met.
+#[derive(Default)]
+pub(crate) struct Found {
+    pub files: Vec<(String, FileRef)>,
+    pub hidden: Vec<String>,
+    pub requests: Requests,
+}
+
+impl Found {
+    /// Whether the search takes this file.
+    pub fn offer(&mut self, file: &str, search: &Search) -> bool {
+        self.hidden.extend(search.is_hidden(file).then(|| file.to_owned()));
+        search.takes(file)
+    }
+
+    pub fn is_one_response(&self) -> bool {
+        self.requests.is_one_response
+    }
 }
 
 /// Rules out directories by their path below the root, so that they are not listed.
@@ -33,6 +59,8 @@ pub(crate) struct Search<'a> {
     /// How many path parts a match has, unless that is open.
     pub depth: Option<usize>,
     pub filter: Option<&'a dyn DirectoryFilter>,
+    /// A writer may see a folder that readers must not, since it is there to mend it.
+    pub is_for_writer: bool,
 }
 
 impl<'a> Search<'a> {
@@ -41,7 +69,7 @@ impl<'a> Search<'a> {
         let (root, rest) = pattern.split_at(pattern[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
         let glob = GlobBuilder::new(rest).literal_separator(true).build().map_err(Error::usage)?;
         let depth = (!rest.contains("**")).then(|| rest.split('/').count());
-        Ok(Some(Self { root, glob: Some(glob.compile_matcher()), depth, filter }))
+        Ok(Some(Self { root, glob: Some(glob.compile_matcher()), depth, filter, is_for_writer: false }))
     }
 
     /// Hadoop's rule: such names are markers, checksums or work in progress. A glob skips them too, unless
@@ -64,6 +92,11 @@ impl<'a> Search<'a> {
 
     pub fn takes(&self, file: &str) -> bool {
         !self.is_hidden(file) && self.glob.as_ref().is_none_or(|glob| glob.is_match(file))
+    }
+
+    /// Whether a walk would come to this file and take it.
+    pub fn reaches(&self, file: &str) -> bool {
+        file.match_indices('/').all(|(slash, _)| self.enters(&file[..slash])) && self.takes(file)
     }
 }
 
@@ -94,7 +127,15 @@ impl Storage {
     ) -> Result<Listing> {
         let missing = match file {
             Some(Err(error)) if error.kind() == ErrorKind::NotFound => Some(error),
-            Some(file) => return Ok(Listing { files: vec![(String::new(), file?)], is_directory: false }),
+            Some(file) => {
+                let files = vec![(String::new(), file?)];
+                return Ok(Listing {
+                    files,
+                    is_directory: false,
+                    hidden: Vec::new(),
+                    root: location.clone(),
+                });
+            }
             None => None,
         };
         let pattern = match location {
@@ -112,15 +153,20 @@ impl Storage {
         };
         let glob = if is_local_directory { None } else { Search::glob(&pattern, filter)? };
         let is_directory = glob.is_none();
-        let search = glob.unwrap_or(Search { root: &as_directory, glob: None, depth: None, filter });
-        let mut found = match (location, &missing) {
-            (Location::Object { bucket, .. }, _) => self.client(bucket)?.list(bucket, &search, &self.context),
-            (_, Some(missing)) if is_directory => Err(missing.clone()),
-            _ => walk_local(&search),
+        let search = glob.unwrap_or(Search {
+            root: &as_directory,
+            glob: None,
+            depth: None,
+            filter,
+            is_for_writer: false,
+        });
+        let listing = match &missing {
+            Some(missing) if is_directory && !location.is_remote() => Err(missing.clone()),
+            _ => self.walk(location, &search),
         }
         // Permission to read an object does not include listing, and then the missing object is the news.
         .map_err(|error| missing.clone().filter(|_| error.kind() == ErrorKind::Access).unwrap_or(error))?;
-        if found.is_empty() && filter.is_none() {
+        if listing.files.is_empty() && filter.is_none() {
             let nothing = |cause| Error::new(ErrorKind::NotFound, cause);
             return Err(if is_directory {
                 missing.unwrap_or(nothing("it holds no files"))
@@ -128,14 +174,40 @@ impl Storage {
                 nothing("no file matches")
             });
         }
-        found.sort_by(|(a, _), (b, _)| a.cmp(b));
-        let files =
-            found.into_iter().map(|(path, file)| Ok((path, self.open(file)?))).collect::<Result<_>>()?;
-        Ok(Listing { files, is_directory })
+        Ok(listing)
+    }
+
+    /// What is in an output's directory, which need not exist. Its name is never a glob.
+    pub fn list_directory(&self, directory: &Location) -> Result<Listing> {
+        let root = match directory.join("") {
+            Location::Object { key, .. } => key,
+            Location::Local(path) if path.is_dir() => path.to_string_lossy().into(),
+            root => return Ok(Listing { files: Vec::new(), is_directory: true, hidden: Vec::new(), root }),
+        };
+        let search = Search { root: &root, glob: None, depth: None, filter: None, is_for_writer: true };
+        self.walk(directory, &search).map_err(|error| error.in_file(directory))
+    }
+
+    fn walk(&self, location: &Location, search: &Search) -> Result<Listing> {
+        let (root, is_directory) = (location.at(search.root), search.glob.is_none());
+        let (files, hidden) = view::settled(self, &root, search, |earlier| {
+            let mut found = match location {
+                Location::Object { bucket, .. } => self.client(bucket)?.list(
+                    bucket,
+                    search,
+                    earlier.map(|found| &found.requests),
+                    &self.context,
+                ),
+                _ => walk_local(search),
+            }?;
+            found.files.sort_by(|(a, _), (b, _)| a.cmp(b));
+            Ok(found)
+        })?;
+        Ok(Listing { files, is_directory, hidden, root })
     }
 }
 
-fn walk_local(search: &Search) -> Result<Vec<(String, FileRef)>> {
+fn walk_local(search: &Search) -> Result<Found> {
     let root = Path::new(if search.root.is_empty() { "." } else { search.root });
     let below = |path: &Path| {
         let below = path.strip_prefix(root).unwrap_or(path);
@@ -145,11 +217,9 @@ fn walk_local(search: &Search) -> Result<Vec<(String, FileRef)>> {
         let path = error.path().unwrap_or(root).display().to_string();
         error.into_io_error().map_or_else(|| Error::data("links form a loop"), Error::from).in_file(path)
     };
-    let entries = WalkDir::new(root).min_depth(1).follow_links(true).into_iter();
-    let mut found = Vec::new();
-    for entry in
-        entries.filter_entry(|entry| !entry.file_type().is_dir() || search.enters(&below(entry.path())))
-    {
+    let (mut entries, mut found) =
+        (WalkDir::new(root).min_depth(1).follow_links(true).into_iter(), Found::default());
+    while let Some(entry) = entries.next() {
         let entry = match entry {
             // A dangling link matters only if it is one of the files asked for.
             Err(error)
@@ -161,10 +231,13 @@ fn walk_local(search: &Search) -> Result<Vec<(String, FileRef)>> {
             entry => entry.map_err(failure)?,
         };
         let path = below(entry.path());
-        if entry.file_type().is_file() && search.takes(&path) {
+        let is_taken = found.offer(&path, search);
+        if entry.file_type().is_dir() && !search.enters(&path) {
+            entries.skip_current_dir();
+        } else if entry.file_type().is_file() && is_taken {
             let metadata = entry.metadata().map_err(failure)?;
             let location = Location::Local(entry.path().strip_prefix(".").unwrap_or(entry.path()).into());
-            found.push((
+            found.files.push((
                 path,
                 FileRef { location, size: Some(metadata.len()), version: Some(local::version(&metadata)) },
             ));

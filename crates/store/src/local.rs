@@ -1,6 +1,6 @@
 //! The local file system. It is read and written directly, without the trip through an async runtime.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -66,14 +66,16 @@ pub struct Hidden {
 
 impl Hidden {
     pub fn beside(target: &Path) -> Result<Self> {
+        // A private file stays private when it is replaced.
+        Self::within(directory_of(target), fs::metadata(target).ok().map(|replaced| replaced.permissions()))
+    }
+
+    pub fn within(directory: &Path, permissions: Option<Permissions>) -> Result<Self> {
         // Readers that glob for data files skip this name by its leading dot or by its ending.
         let mut builder = tempfile::Builder::new();
         builder.prefix(".marquet-").suffix(".tmp").rand_bytes(12);
-        let (file, path) = builder.make_in(directory_of(target), |path| File::create_new(path))?.into_parts();
-        if let Ok(replaced) = fs::metadata(target) {
-            // A private file stays private when it is replaced.
-            file.set_permissions(replaced.permissions())?;
-        }
+        let (file, path) = builder.make_in(directory, |path| File::create_new(path))?.into_parts();
+        permissions.into_iter().try_for_each(|permissions| file.set_permissions(permissions))?;
         Ok(Self { file, path, unsynced: 0, syncing: None })
     }
 
@@ -81,6 +83,11 @@ impl Hidden {
     pub fn keep(mut self) -> Result<PathBuf> {
         self.await_sync()?;
         self.file.sync_all()?;
+        self.keep_unsynced()
+    }
+
+    pub fn keep_unsynced(mut self) -> Result<PathBuf> {
+        self.await_sync()?;
         Ok(self.path.keep().map_err(|error| error.error)?)
     }
 

@@ -42,7 +42,7 @@ impl Location {
         match self {
             Self::Standard => String::new(),
             Self::Local(path) => path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            Self::Object { key, .. } => last(key),
+            Self::Object { key, .. } => last(key.trim_end_matches('/')),
             Self::Http(url) => last(url.path()),
         }
     }
@@ -69,6 +69,58 @@ impl Location {
             }
             _ => self == other,
         }
+    }
+
+    /// The file at `path` below this directory.
+    pub fn join(&self, path: &str) -> Self {
+        match self {
+            Self::Local(directory) => Self::Local(directory.join(path)),
+            Self::Object { key, .. } if !self.ends_in_slash() => self.at(&format!("{key}/{path}")),
+            Self::Object { key, .. } => self.at(&format!("{key}{path}")),
+            other => other.clone(),
+        }
+    }
+
+    /// The directory that holds this file or directory.
+    pub fn parent(&self) -> Self {
+        match self {
+            Self::Local(path) => Self::Local(crate::local::directory_of(path).into()),
+            Self::Object { key, .. } => {
+                self.at(&key[..key.trim_end_matches('/').rfind('/').map_or(0, |slash| slash + 1)])
+            }
+            other => other.clone(),
+        }
+    }
+
+    /// Another path on the same disk or in the same bucket.
+    pub(crate) fn at(&self, path: &str) -> Self {
+        match self {
+            Self::Object { bucket, .. } => Self::Object { bucket: bucket.clone(), key: path.into() },
+            _ => Self::Local(if path.is_empty() { "." } else { path }.into()),
+        }
+    }
+
+    /// The path from `directory` down to here, however either is spelled. It is empty for the directory itself.
+    pub fn below(&self, directory: &Self) -> Option<String> {
+        match (self, directory) {
+            (Self::Local(ours), Self::Local(theirs)) => {
+                let below =
+                    ours.canonicalize().ok()?.strip_prefix(theirs.canonicalize().ok()?).ok()?.to_owned();
+                Some(below.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"))
+            }
+            (Self::Object { bucket, key }, Self::Object { bucket: theirs, key: root })
+                if bucket == theirs =>
+            {
+                let rest = key.strip_prefix(root.trim_end_matches('/'))?;
+                let is_at_slash = root.is_empty() || rest.is_empty() || rest.starts_with('/');
+                is_at_slash.then(|| rest.trim_matches('/').into())
+            }
+            _ => None,
+        }
+    }
+
+    pub fn is_within(&self, directory: &Self) -> bool {
+        self.below(directory).is_some()
     }
 
     /// The same place, for a process with another working directory.

@@ -78,6 +78,12 @@ fn with_children(field: &Field, fields: Fields) -> FieldRef {
 #[derive(Debug, Clone, Default)]
 pub struct Projection(Vec<ColumnPath>);
 
+impl FromIterator<ColumnPath> for Projection {
+    fn from_iter<I: IntoIterator<Item = ColumnPath>>(paths: I) -> Self {
+        Self(paths.into_iter().collect())
+    }
+}
+
 impl Projection {
     pub fn all(schema: &Schema) -> Self {
         Self(schema.fields().iter().map(|field| ColumnPath::top(field.name())).collect())

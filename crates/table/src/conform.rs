@@ -14,6 +14,7 @@ use arrow_schema::{DataType, FieldRef, Fields, SchemaRef};
 use marquet_flow::{Error, Result};
 
 use crate::geometry::native_encoding;
+use crate::unite::wider_scalar;
 use crate::{Morsel, Stage, native_to_wkb};
 
 /// Gives every morsel this schema.
@@ -144,7 +145,10 @@ fn widen(array: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
     };
     let widened = cast_with_options(array, target, &CastOptions { safe: false, ..CastOptions::default() })
         .map_err(|error| lossy(format!("a value ({error})")))?;
-    if target.is_floating() && !array.data_type().is_floating() || *target == DataType::Date32 {
+    let source = array.data_type();
+    let wider = || wider_scalar(source, target).or_else(|| wider_scalar(target, source));
+    let narrows = source.is_primitive() && target.is_primitive() && wider().as_ref() != Some(target);
+    if narrows || target.is_floating() && !source.is_floating() {
         let changed = arrow_ord::cmp::distinct(&cast(&widened, array.data_type())?, array)?;
         if let Some(row) = changed.values().set_indices().next() {
             return Err(lossy(array_value_to_string(array, row)?));

@@ -22,6 +22,8 @@ pub struct Morsel {
     pub bad_rows: Vec<BadRow>,
     /// How many rows the source gave, before any was filtered or found bad.
     pub rows_read: u64,
+    /// The directory that all its rows belong in, once they have been sorted into partitions.
+    pub partition: Option<Arc<str>>,
 }
 
 /// Where a morsel's rows came from.
@@ -84,7 +86,14 @@ impl BadRow {
 
 impl Morsel {
     pub fn new(batch: RecordBatch, origin: Origin) -> Self {
-        Self { rows_read: batch.num_rows() as u64, batch, origin, boxes: Vec::new(), bad_rows: Vec::new() }
+        Self {
+            rows_read: batch.num_rows() as u64,
+            batch,
+            origin,
+            boxes: Vec::new(),
+            bad_rows: Vec::new(),
+            partition: None,
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -112,7 +121,11 @@ impl Morsel {
         };
         let origin = Origin { numbers, name: self.origin.name.clone(), ..self.origin };
         let boxes = self.boxes.iter().map(|boxes| boxes.slice(offset, length)).collect();
-        Self { boxes, ..Self::new(self.batch.slice(offset, length), origin) }
+        Self {
+            boxes,
+            partition: self.partition.clone(),
+            ..Self::new(self.batch.slice(offset, length), origin)
+        }
     }
 
     pub fn filter(mut self, keep: &BooleanBuffer) -> Result<Self> {

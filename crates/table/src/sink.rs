@@ -10,6 +10,11 @@ pub trait Sink: Send {
     /// What it keeps of the morsel, it charges to the sink's share of memory.
     fn write(&mut self, morsel: Morsel) -> Result<()>;
 
+    /// Writes rows until the file has the size that was asked for, and returns those that are left.
+    fn fill(&mut self, morsel: Morsel) -> Result<Option<Morsel>> {
+        self.write(morsel).map(|()| None)
+    }
+
     fn finish(self: Box<Self>) -> Result<Vec<StagedFile>>;
 }
 

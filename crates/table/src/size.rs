@@ -2,6 +2,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
 use arrow_array::{Array, OffsetSizeTrait, RecordBatch};
 use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
@@ -51,6 +52,11 @@ pub fn logical_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
         }
         DataType::Struct(_) => {
             return array.as_struct().columns().iter().map(|child| logical_bytes(child, rows.clone())).sum();
+        }
+        DataType::RunEndEncoded(ends, _) if *ends.data_type() == DataType::Int32 && !rows.is_empty() => {
+            let runs = array.as_run::<Int32Type>();
+            let (first, last) = (runs.get_physical_index(rows.start), runs.get_physical_index(rows.end - 1));
+            return logical_bytes(runs.values(), first..last + 1) + 4 * (last + 1 - first);
         }
         DataType::Boolean | DataType::Null => return rows.len(),
         other => return other.primitive_width().unwrap_or(8) * rows.len(),

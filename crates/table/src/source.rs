@@ -103,6 +103,11 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// How many rows a file has, if metadata says.
+    fn rows(&self, _file: usize) -> Option<u64> {
+        None
+    }
+
     fn plan(&self, hints: &Hints, context: &Context) -> Result<Plan>;
 
     /// Tasks that yield the splits' rows in order. A morsel has its own file's columns, or at least the hinted ones.

@@ -214,13 +214,15 @@ pub(crate) fn wider_scalar(a: &DataType, b: &DataType) -> Option<DataType> {
             }
         }
         (Date32, Date64) => Date64,
-        (Timestamp(m, ours), Timestamp(n, theirs)) if m >= n && zone(ours) == zone(theirs) => a.clone(),
+        (Timestamp(m, ours), Timestamp(n, theirs)) if m >= n && zone_name(ours) == zone_name(theirs) => {
+            a.clone()
+        }
         (Time32(m) | Time64(m), Time32(n) | Time64(n)) | (Duration(m), Duration(n)) if m >= n => a.clone(),
         _ => return None,
     })
 }
 
-fn zone(name: &Option<Arc<str>>) -> Option<&str> {
+pub(crate) fn zone_name(name: &Option<Arc<str>>) -> Option<&str> {
     name.as_deref().map(|name| if matches!(name, "+00:00" | "Etc/UTC" | "Z") { "UTC" } else { name })
 }
 

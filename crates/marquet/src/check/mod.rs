@@ -141,7 +141,7 @@ impl Job {
     }
 
     fn find_flaws(&self, options: &CheckOptions, findings: &mut Findings) -> Result<u64> {
-        let files = self.find_files(&[], None)?.seekable(&self.context)?;
+        let files = self.find_files(None, None)?.seekable(&self.context)?;
         let (parquet, others): (Vec<_>, Vec<_>) =
             files.inputs.iter().partition(|(format, _)| *format == Format::Parquet);
         others.iter().for_each(|(_, input)| {
@@ -200,7 +200,10 @@ impl Job {
                 Fix::Advice("convert the odd files with --add 'COL=CAST(COL AS TYPE)'"),
             )),
             Ok(stored) => {
-                let keys = files.keys.table(&stored)?;
+                let keys = files.keys.table(
+                    &stored,
+                    &*marquet_dataset::declared_keys(schemas.iter().map(|(_, schema)| schema))?,
+                )?;
                 flaws.extend(
                     self.options
                         .gates

@@ -112,7 +112,7 @@ impl Job {
     /// Describes the inputs from their footers or heads, with the first `head` rows of the job's result.
     pub fn inspect(&self, head: u64) -> Result<Inspection> {
         catch_panic(|| {
-            let files = self.find_files(&[], None)?.seekable(&self.context)?;
+            let files = self.find_files(None, None)?.seekable(&self.context)?;
             let mut inspection = match files.inputs[0].0 {
                 Format::Parquet => self.inspect_parquet(&files)?,
                 _ => self.inspect_other(&files)?,
@@ -199,7 +199,7 @@ impl Job {
 
 impl Inspection {
     fn new(files: &Files, stored: &SchemaRef) -> Result<Self> {
-        let keys = files.keys.table(stored)?.schema();
+        let keys = files.keys.table(stored, &*marquet_dataset::declared_keys([stored])?)?.schema();
         let column = |field: &std::sync::Arc<Field>| ColumnInfo {
             name: field.name().clone(),
             data_type: if matches!(Geometry::of(field), Ok(Some(_))) {
@@ -222,7 +222,11 @@ impl Inspection {
             columns: fields.map(column).collect(),
             geometry: Vec::new(),
             layout: None,
-            footer_keys: BTreeSet::from_iter(stored.metadata().keys().cloned()).into_iter().collect(),
+            footer_keys: BTreeSet::from_iter(
+                stored.metadata().keys().filter(|key| *key != marquet_dataset::DATASET_KEY).cloned(),
+            )
+            .into_iter()
+            .collect(),
             head: Vec::new(),
             notes: Vec::new(),
         })

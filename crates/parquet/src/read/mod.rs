@@ -35,6 +35,7 @@ struct File {
     schema: SchemaRef,
     extents: Vec<(String, Option<Bbox>)>,
     row_groups: usize,
+    rows: u64,
     /// Kept while memory allows, and otherwise fetched again.
     footer: Option<(Arc<Footer>, Reservation)>,
 }
@@ -63,6 +64,7 @@ impl ParquetSource {
                     .map(|declared| (declared.name.clone(), file_extent(&footer, &declared.name)))
                     .collect(),
                 row_groups: footer.metadata().num_row_groups(),
+                rows: footer.metadata().row_groups().iter().map(|group| group.num_rows().max(0) as u64).sum(),
                 footer: memory.map(|memory| (Arc::new(footer), memory)),
             });
         }
@@ -109,6 +111,10 @@ impl Source for ParquetSource {
 
     fn extent(&self, file: usize, column: &str) -> Option<Bbox> {
         self.files[file].extent(column)
+    }
+
+    fn rows(&self, file: usize) -> Option<u64> {
+        Some(self.files[file].rows)
     }
 
     fn plan(&self, hints: &Hints, context: &Context) -> Result<Plan> {

@@ -76,10 +76,15 @@ struct OpenGroup {
     encoders: Vec<Pending<(ColumnEncoder, Reservation)>>,
     /// What those stripes take as stored, if groups are sized in bytes.
     stored_bytes: usize,
+    /// The size of its rows before they are stored.
+    raw_bytes: usize,
+    /// What is left of the file's size, if the group could exceed that.
+    room: Option<f64>,
 }
 
 struct ClosedGroup {
     rows: usize,
+    raw_bytes: usize,
     observed: Vec<Observed>,
     columns: Vec<Pending<(EncodedColumn, Reservation)>>,
 }
@@ -115,15 +120,64 @@ impl ParquetSink {
     }
 
     fn group_rows(&self) -> usize {
-        self.options.row_group_size.unwrap_or(if self.group_bytes().is_some() {
-            usize::MAX
-        } else {
-            DEFAULT_GROUP_ROWS
-        })
+        self.options
+            .row_group_size
+            .unwrap_or(self.options.row_group_size_mb.map_or(DEFAULT_GROUP_ROWS, |_| usize::MAX))
     }
 
     fn group_bytes(&self) -> Option<f64> {
-        self.options.row_group_size_mb.map(|megabytes| megabytes * 1e6)
+        self.options
+            .row_group_size_mb
+            .map(|megabytes| megabytes * 1e6)
+            .into_iter()
+            .chain(self.group.room)
+            .reduce(f64::min)
+    }
+
+    /// Before a group starts: whether the file takes another. Groups that are being encoded are awaited only if
+    /// their size could matter, so the answer does not depend on timing.
+    fn has_room(&mut self) -> Result<bool> {
+        let Some(limit) = self.options.file_size_mb.map(|megabytes| megabytes * 1e6) else { return Ok(true) };
+        let (largest, is_exact) =
+            (self.group_bytes().unwrap_or(self.stripe_bytes as f64), self.options.row_group_size.is_some());
+        let unwritten: usize = self.encoding.iter().map(|group| group.raw_bytes).sum();
+        if !is_exact && (self.file.bytes_written() + 2 * unwritten) as f64 + largest < limit {
+            return Ok(true);
+        }
+        while !self.encoding.is_empty() {
+            self.write_oldest()?;
+        }
+        let (written, groups) = (self.file.bytes_written() as f64, self.written.len() as f64);
+        self.group.room = Some(limit - written).filter(|left| *left < largest && !is_exact);
+        let least =
+            if is_exact { written / groups / 2.0 } else { (SIZE_TOLERANCES.0 * limit).min(largest / 4.0) };
+        Ok(self.written.is_empty() || limit - written > least)
+    }
+
+    /// Writes as many rows as fit in the stripe, and returns the rest.
+    fn write_stripe(&mut self, morsel: &Morsel, held_per_row: f64) -> Result<Option<Morsel>> {
+        let taken = self.fill_stripe(morsel, held_per_row)?;
+        let rest = (taken < morsel.rows()).then(|| morsel.slice(taken, morsel.rows() - taken));
+        let is_sized = self.options.row_group_size.is_some() || self.group_bytes().is_some();
+        if self.group.rows == self.group_rows() || rest.is_some() && !is_sized {
+            self.close_group()?;
+        } else if rest.is_some() {
+            self.continue_group()?;
+        }
+        self.write_due().map(|()| rest)
+    }
+
+    fn write_until_full(&mut self, mut morsel: Morsel, may_stop: bool) -> Result<Option<Morsel>> {
+        morsel.batch = conform_batch(&morsel.batch, &self.layout.input)?;
+        let held_per_row = morsel.bytes() as f64 / morsel.rows().max(1) as f64;
+        let mut rest = Some(morsel).filter(|morsel| morsel.rows() > 0);
+        while let Some(morsel) = &rest {
+            if may_stop && self.group.rows == 0 && !self.has_room()? {
+                break;
+            }
+            rest = self.write_stripe(morsel, held_per_row)?;
+        }
+        Ok(rest)
     }
 
     /// Encodes a full stripe of a group whose size was asked for.
@@ -183,6 +237,7 @@ impl ParquetSink {
         then: fn(ColumnEncoder) -> Result<T>,
     ) -> Result<Vec<Pending<(T, Reservation)>>> {
         let stripe = std::mem::replace(&mut self.stripe, Stripe::new(&self.context));
+        self.group.raw_bytes += stripe.bytes;
         let is_first = self.group.encoders.is_empty()
             && (self.written.len() + self.encoding.len()).is_multiple_of(GROUPS_PER_CHOICE);
         if is_first {
@@ -224,9 +279,9 @@ impl ParquetSink {
 
     fn close_group(&mut self) -> Result<()> {
         let columns = self.encode_stripe(self.group.rows, ColumnEncoder::finish)?;
-        let OpenGroup { rows, observed, .. } =
+        let OpenGroup { rows, raw_bytes, observed, .. } =
             std::mem::replace(&mut self.group, OpenGroup::new(&self.layout));
-        self.encoding.push_back(ClosedGroup { rows, observed, columns });
+        self.encoding.push_back(ClosedGroup { rows, raw_bytes, observed, columns });
         Ok(())
     }
 
@@ -255,7 +310,9 @@ impl ParquetSink {
     }
 
     fn write_oldest(&mut self) -> Result<()> {
-        let Some(ClosedGroup { rows, observed, columns }) = self.encoding.pop_front() else { return Ok(()) };
+        let Some(ClosedGroup { rows, observed, columns, .. }) = self.encoding.pop_front() else {
+            return Ok(());
+        };
         let mut chunks = Vec::with_capacity(self.layout.leaves());
         for column in columns {
             let (column, _memory) = column.wait()?;
@@ -274,21 +331,12 @@ impl ParquetSink {
 }
 
 impl Sink for ParquetSink {
-    fn write(&mut self, mut morsel: Morsel) -> Result<()> {
-        morsel.batch = conform_batch(&morsel.batch, &self.layout.input)?;
-        let held_per_row = morsel.bytes() as f64 / morsel.rows().max(1) as f64;
-        while morsel.rows() > 0 {
-            let taken = self.fill_stripe(&morsel, held_per_row)?;
-            morsel = morsel.slice(taken, morsel.rows() - taken);
-            let is_sized = self.options.row_group_size.is_some() || self.group_bytes().is_some();
-            if self.group.rows == self.group_rows() || morsel.rows() > 0 && !is_sized {
-                self.close_group()?;
-            } else if morsel.rows() > 0 {
-                self.continue_group()?;
-            }
-            self.write_due()?;
-        }
-        Ok(())
+    fn write(&mut self, morsel: Morsel) -> Result<()> {
+        self.write_until_full(morsel, false).map(drop)
+    }
+
+    fn fill(&mut self, morsel: Morsel) -> Result<Option<Morsel>> {
+        self.write_until_full(morsel, true)
     }
 
     fn finish(mut self: Box<Self>) -> Result<Vec<StagedFile>> {
@@ -313,6 +361,8 @@ impl OpenGroup {
             observed: vec![Observed::default(); layout.geometries.len()],
             encoders: Vec::new(),
             stored_bytes: 0,
+            raw_bytes: 0,
+            room: None,
         }
     }
 }

@@ -14,6 +14,8 @@ pub struct ParquetOptions {
     pub row_group_size: Option<usize>,
     /// About this many megabytes in each group, as stored. With both sizes, a group ends at the first.
     pub row_group_size_mb: Option<f64>,
+    /// About this many megabytes in the file, for [`marquet_table::Sink::fill`].
+    pub file_size_mb: Option<f64>,
     /// The columns by which the rows are in order.
     pub sorted_by: Vec<(String, SortOptions)>,
     /// By default zstd.
@@ -71,8 +73,12 @@ impl ParquetOptions {
         if self.row_group_size == Some(0) {
             return Err(Error::usage("--row-group-size must be at least 1"));
         }
-        if self.row_group_size_mb.is_some_and(|size| !(0.01..=1e6).contains(&size)) {
-            return Err(Error::usage("--row-group-size-mb must be from 0.01 to 1,000,000"));
+        for (flag, size) in
+            [("--row-group-size-mb", self.row_group_size_mb), ("--file-size-mb", self.file_size_mb)]
+        {
+            if size.is_some_and(|size| !(0.01..=1e6).contains(&size)) {
+                return Err(Error::usage(format!("{flag} must be from 0.01 to 1,000,000")));
+            }
         }
         let codec = self.compression.unwrap_or_default();
         let name = format!("{codec:?}").to_lowercase();

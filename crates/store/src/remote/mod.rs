@@ -11,7 +11,8 @@ mod upload;
 
 pub(crate) use client::Client;
 pub(crate) use clouds::http::{Web, whole_body};
+pub(crate) use listing::Requests;
 pub(crate) use network::Network;
 pub(crate) use object::Object;
 pub(crate) use read_ahead::ReadAhead;
-pub(crate) use upload::{StagedUpload, Upload};
+pub(crate) use upload::{StagedUpload, Upload, Uploads};

@@ -113,6 +113,14 @@ impl Object {
         })
     }
 
+    /// Runs to its end even in a cancelled job. A file that is already gone is no error.
+    pub fn delete(&self) -> Pending<()> {
+        self.spawn(&Cancel::default(), async |connection, path| match connection.store.delete(&path).await {
+            Err(StoreError::NotFound { .. }) => Ok(()),
+            deleted => deleted,
+        })
+    }
+
     /// The part of the file that finding it has already brought.
     pub fn probed(&self) -> Option<Range<u64>> {
         self.probed.as_ref().map(|(offset, bytes)| *offset..offset + bytes.len() as u64)
@@ -157,6 +165,6 @@ fn version_of(meta: &ObjectMeta) -> String {
 }
 
 /// Listings and headers disagree on whether an ETag has its quotes.
-fn quoted(version: &str) -> String {
+pub fn quoted(version: &str) -> String {
     format!("\"{}\"", version.trim_matches('"'))
 }

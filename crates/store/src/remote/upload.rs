@@ -1,15 +1,21 @@
 //! Remote staging: a multipart upload that is not yet completed, or the bytes of a file smaller than a part.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use marquet_flow::{Cancel, Context, Pending, Reservation, Result};
 use object_store::multipart::PartId;
+use object_store::path::Path;
 use object_store::{ObjectStoreExt, PutMode, PutPayload};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Object;
+use super::clouds::Connection;
 use super::network::CREATE_ONLY;
+use super::object::quoted;
+use crate::Location;
 use crate::location::Cloud;
 
 /// The least that S3 accepts.
@@ -24,6 +30,7 @@ pub struct Upload {
     object: Object,
     context: Context,
     id: Option<String>,
+    begun: Uploads,
     part: Vec<u8>,
     reservation: Reservation,
     sending: VecDeque<(Pending<PartId>, Reservation)>,
@@ -37,13 +44,50 @@ pub enum StagedUpload {
     Parts { id: String, parts: Vec<String> },
 }
 
+/// The path and id of each upload that was begun below a directory.
+#[derive(Clone)]
+pub struct Uploads {
+    root: Location,
+    begun: Arc<Mutex<Vec<(String, String)>>>,
+}
+
+impl Uploads {
+    pub fn below(root: &Location, begun: Vec<(String, String)>) -> Self {
+        Self { root: root.clone(), begun: Arc::new(Mutex::new(begun)) }
+    }
+
+    pub fn count(&self) -> usize {
+        self.begun.lock().len()
+    }
+
+    pub fn all(&self) -> Vec<(String, String)> {
+        self.begun.lock().clone()
+    }
+
+    pub fn set(&self, begun: Vec<(String, String)>) {
+        *self.begun.lock() = begun;
+    }
+
+    async fn begin(
+        &self,
+        file: &Location,
+        connection: &Connection,
+        path: &Path,
+    ) -> object_store::Result<String> {
+        let id = connection.bucket()?.create_multipart(path).await?;
+        self.begun.lock().extend(file.below(&self.root).map(|path| (path, id.clone())));
+        Ok(id)
+    }
+}
+
 impl Upload {
-    pub fn new(object: Object, context: &Context) -> Self {
+    pub fn new(object: Object, begun: Uploads, context: &Context) -> Self {
         let reservation = context.memory.upload.charge(0);
         Self {
             object,
             context: context.clone(),
             id: None,
+            begun,
             part: Vec::new(),
             reservation,
             sending: VecDeque::new(),
@@ -93,8 +137,9 @@ impl Upload {
     fn send_part(&mut self) -> Result<()> {
         if self.id.is_none() {
             // Never abandoned, since an upload whose id is lost cannot be aborted.
-            let create = self.object.spawn(&Cancel::default(), async |connection, path| {
-                connection.bucket()?.create_multipart(&path).await
+            let (begun, file) = (self.begun.clone(), self.object.file.location.clone());
+            let create = self.object.spawn(&Cancel::default(), async move |connection, path| {
+                begun.begin(&file, &connection, &path).await
             });
             self.id = Some(create.wait()?);
         }
@@ -130,6 +175,51 @@ impl Drop for Upload {
 }
 
 impl StagedUpload {
+    /// Uploads `bytes` without completing the upload, and yields what `then` makes of it.
+    pub fn of_one_part<T: Send + 'static>(
+        object: &Object,
+        bytes: Bytes,
+        begun: &Uploads,
+        then: impl FnOnce(Self) -> T + Clone + Send + 'static,
+    ) -> Pending<T> {
+        let (begun, file) = (begun.clone(), object.file.location.clone());
+        object.spawn(&Cancel::default(), async move |connection, path| {
+            let id = begun.begin(&file, &connection, &path).await?;
+            let part = connection.bucket()?.put_part(&path, &id, 0, bytes.into()).await?;
+            Ok(then(Self::Parts { id, parts: vec![part.content_id] }))
+        })
+    }
+
+    /// Completes an upload that may have been completed before. Yields whether a file of this `size` is there
+    /// that is not the `old` version.
+    pub fn complete_once(
+        object: &Object,
+        id: String,
+        parts: Vec<String>,
+        size: u64,
+        old: Option<String>,
+    ) -> Pending<bool> {
+        object.spawn(&Cancel::default(), async move |connection, path| {
+            let parts = parts.into_iter().map(|content_id| PartId { content_id }).collect();
+            match connection.bucket()?.complete_multipart(&path, &id, parts).await {
+                Err(error) if is_gone(&error) => match connection.store.head(&path).await {
+                    Err(object_store::Error::NotFound { .. }) => Ok(false),
+                    found => found.map(|found| {
+                        found.size == size && old.as_deref().map(quoted) != found.e_tag.as_deref().map(quoted)
+                    }),
+                },
+                completed => completed.map(|_| true),
+            }
+        })
+    }
+
+    pub fn abort(object: &Object, id: String) -> Pending<()> {
+        object.spawn(&Cancel::default(), async move |connection, path| {
+            let aborted = connection.bucket()?.abort_multipart(&path, &id).await;
+            aborted.or_else(|error| if is_gone(&error) { Ok(()) } else { Err(error) })
+        })
+    }
+
     /// Runs to its end even in a cancelled job, so that the outcome is known.
     pub fn publish(self, object: Object, overwrite: bool) -> Result<()> {
         let (staged, is_conditional) = (self.clone(), !overwrite && object.cloud() == Some(Cloud::S3));
@@ -161,10 +251,11 @@ impl StagedUpload {
 
     pub fn discard(self, object: Object) -> Result<()> {
         let Self::Parts { id, .. } = self else { return Ok(()) };
-        object
-            .spawn(&Cancel::default(), async move |connection, path| {
-                connection.bucket()?.abort_multipart(&path, &id).await
-            })
-            .wait()
+        Self::abort(&object, id).wait()
     }
+}
+
+/// Whether the store no longer has the upload. MinIO drops its parts if a request to complete it breaks off.
+fn is_gone(error: &object_store::Error) -> bool {
+    ["NoSuchUpload", "InvalidPart", "InvalidBlockList"].iter().any(|code| error.to_string().contains(code))
 }

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
-pub(crate) use self::compare::canonical;
+pub use self::compare::canonical;
 pub use self::prune::{Condition, Statistics, Summary};
 pub use self::sql::Sql;
 pub(crate) use self::stages::on_good_rows;
@@ -89,14 +89,6 @@ impl Expr {
 
     fn as_literal(&self) -> Option<&ArrayRef> {
         if let Node::Literal(value) = &*self.node { Some(value) } else { None }
-    }
-
-    /// Its name, if it is a whole column.
-    pub fn as_column(&self) -> Option<&str> {
-        match &*self.node {
-            Node::Column(ColumnPath(path)) if path.len() == 1 => Some(&path[0]),
-            _ => None,
-        }
     }
 
     fn children(&self) -> Vec<&Expr> {

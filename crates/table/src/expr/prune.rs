@@ -64,6 +64,19 @@ impl Statistics for RecordBatch {
 }
 
 impl Condition {
+    /// That each named column lies between the two values of its array.
+    pub fn within(ranges: &[(String, ArrayRef)]) -> marquet_flow::Result<Option<Self>> {
+        let mut operands = Vec::new();
+        for (name, range) in ranges {
+            for (comparison, end) in [(Comparison::GreaterOrEqual, 0), (Comparison::LessOrEqual, 1)] {
+                let column = Expr::new(Node::Column(ColumnPath::top(name)), range.data_type().clone());
+                operands.push(super::compare::bind(comparison, column, Expr::constant(range.slice(end, 1)))?);
+            }
+        }
+        let expr = (!operands.is_empty()).then(|| Expr::boolean(Node::Logic { decisive: false, operands }));
+        Ok(expr.map(|expr| Self { expr, derived: Vec::new() }))
+    }
+
     /// The stored columns that it reads.
     pub fn columns(&self) -> impl Iterator<Item = &ColumnPath> {
         self.expr.columns().into_iter().filter(|path| !self.derived.contains(&path.0[0]))

@@ -3,6 +3,7 @@ use arrow_schema::{DataType, Schema, SortOptions};
 use marquet_flow::{Error, Result};
 use sqlparser::ast::{self, BinaryOperator};
 use sqlparser::dialect::DuckDbDialect;
+use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, Tokenizer};
 
@@ -34,6 +35,37 @@ impl Sql {
             .into_iter()
             .map(|term| (Self { tree: term.expr, words: Vec::new() }, options(&term.options)))
             .collect())
+    }
+
+    /// Reads a list of expressions, each perhaps followed by `AS name`.
+    pub fn parse_named(text: &str) -> Result<Vec<(Self, Option<String>)>> {
+        let term = |parser: &mut Parser| {
+            let tree = parser.parse_expr()?;
+            let alias = parser.parse_keyword(Keyword::AS).then(|| parser.parse_identifier()).transpose()?;
+            Ok((Self { tree, words: Vec::new() }, alias.map(|alias| alias.value)))
+        };
+        Ok(Self::parse_with(text, |parser| parser.parse_comma_separated(term))?.0)
+    }
+
+    /// The column that it names, if it is nothing more. `bound` is what it was bound to.
+    pub fn column(&self, bound: &Expr) -> Option<String> {
+        matches!(self.tree, ast::Expr::Identifier(_)).then(|| Some(bound.columns().first()?.0[0].clone()))?
+    }
+
+    /// The name of its outermost function, date part or struct field.
+    pub fn own_name(&self) -> Option<String> {
+        match &self.tree {
+            ast::Expr::Function(function) => Some(function.name.to_string().to_lowercase()),
+            ast::Expr::Extract { field, .. } => Some(field.to_string().to_lowercase()),
+            ast::Expr::CompoundIdentifier(path) => path.last().map(|name| name.value.clone()),
+            _ => None,
+        }
+    }
+
+    /// The SQL for the column of this name.
+    pub fn quoted(name: &str) -> String {
+        let is_plain = Self::parse(name).is_ok_and(|parsed| parsed.is_word(name));
+        if is_plain { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
     }
 
     /// Whether it is just `word`, without quotes.
@@ -90,6 +122,12 @@ impl Sql {
     /// type those columns. Any part that needs another column is taken to be possible.
     pub fn may_hold(&self, readings: &[RecordBatch]) -> bool {
         may_hold(&self.tree, readings)
+    }
+}
+
+impl std::fmt::Display for Sql {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.tree.fmt(f)
     }
 }
 

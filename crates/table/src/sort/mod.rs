@@ -1,21 +1,25 @@
-//! A stable external sort.
+//! A stable external sort, which also brings together the rows of each partition.
 //!
 //! Each morsel is sorted as it is made, while it is in cache, and becomes a *piece*. Any set of pieces is cut by
 //! key into *buckets*, which workers merge on their own. Pieces that outgrow memory are merged into a *run* on
 //! disk, whose blocks come back as pieces. Equal keys keep the order of their pieces, which is that of the input.
 
 mod bucket;
+mod codec;
+mod groups;
 mod keys;
+mod order;
 mod piece;
 mod runs;
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_schema::SchemaRef;
 use marquet_flow::{Context, Position, Result, Task, Tasks, Weigh};
 
 use self::bucket::Bucket;
-pub use self::keys::{SortKey, SortMorsel, SortValue};
+use self::codec::split_prefix;
+pub use self::keys::{Partitioning, SortKey, SortMorsel, SortValue};
 use self::piece::{Piece, Stretch};
 use self::runs::Runs;
 use crate::{Morsel, Origin, RowNumbers};
@@ -26,27 +30,20 @@ pub struct Sorter {
     held_bytes: usize,
     /// `None` until something is spilled.
     runs: Option<Runs>,
-    schema: SchemaRef,
-    /// Only this many rows are wanted, so no run need be longer.
-    limit: usize,
+    stage: Arc<SortMorsel>,
     context: Context,
 }
 
 impl Sorter {
-    pub fn new(stage: &SortMorsel, context: &Context) -> Self {
-        Self {
-            held: Vec::new(),
-            held_bytes: 0,
-            runs: None,
-            schema: stage.schema().clone(),
-            limit: stage.limit(),
-            context: context.clone(),
-        }
+    pub fn new(stage: &Arc<SortMorsel>, context: &Context) -> Self {
+        Self { held: Vec::new(), held_bytes: 0, runs: None, stage: stage.clone(), context: context.clone() }
     }
 
     pub fn push(&mut self, morsel: Morsel) -> Result<()> {
         let bytes = morsel.bytes();
-        if self.held_bytes + bytes > self.context.memory.sort.capacity() {
+        // An earlier sort of the same job may still hold the share, and then the runs are short.
+        let share = &self.context.memory.sort;
+        if share.try_reserve(bytes).is_none() && self.held_bytes + bytes > share.capacity() / 8 {
             self.spill()?;
         }
         self.held_bytes += bytes;
@@ -57,7 +54,7 @@ impl Sorter {
     fn spill(&mut self) -> Result<()> {
         let runs = match &mut self.runs {
             Some(runs) => runs,
-            none => none.insert(Runs::new(self.schema.clone(), self.limit, &self.context)?),
+            none => none.insert(Runs::new(&self.stage, &self.context)?),
         };
         self.held_bytes = 0;
         runs.add(bucket::cut(std::mem::take(&mut self.held), &self.context).map(Ok))
@@ -90,9 +87,29 @@ impl Sorter {
                 2 * bytes * context.pool.workers(),
                 "merging",
             )?;
-            Ok(Task::single(reservation, move || {
-                Ok(Morsel { rows_read: 0, ..Morsel::new(bucket.merge(false)?, origin) })
-            }))
+            let stage = self.stage.clone();
+            let morsels =
+                std::iter::once_with(move || morsels_of(bucket, origin, &stage)).flat_map(|morsels| {
+                    morsels.map_or_else(|error| vec![Err(error)], |all| all.into_iter().map(Ok).collect())
+                });
+            Ok(Task::stream(reservation, usize::MAX, morsels))
         })))
     }
+}
+
+/// The bucket's rows, with a morsel for each partition.
+fn morsels_of(bucket: Bucket, origin: Origin, stage: &SortMorsel) -> Result<Vec<Morsel>> {
+    let (held, keys) = bucket.merge()?;
+    let all = Morsel { rows_read: 0, ..Morsel::new(stage.unpacked(held, &keys)?, origin) };
+    if stage.partitioning.is_none() {
+        return Ok(vec![all]);
+    }
+    let runs: Vec<_> =
+        keys.runs(0..keys.rows()).map(|(prefix, rows)| (split_prefix(prefix).0, rows)).collect();
+    let morsel_of = |runs: &[(&[u8], Range<usize>)]| {
+        let (directory, start, end) = (runs[0].0, runs[0].1.start, runs[runs.len() - 1].1.end);
+        let partition = Some(String::from_utf8_lossy(directory).into());
+        Morsel { partition, rows_read: 0, ..all.slice(start, end - start) }
+    };
+    Ok(runs.chunk_by(|a, b| a.0 == b.0).map(morsel_of).collect())
 }

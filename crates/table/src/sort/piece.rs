@@ -1,30 +1,27 @@
-use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::UInt64Type;
-use arrow_array::{ArrayRef, BinaryArray, RecordBatch};
+use arrow_array::types::{Int32Type, UInt64Type};
+use arrow_array::{ArrayRef, BinaryArray, Int32Array, NullArray, RecordBatch, RunArray, UInt64Array};
 use arrow_buffer::ScalarBuffer;
-use marquet_flow::{Context, Reservation};
+use marquet_flow::{Context, Reservation, Result};
 
-/// Rows in key order, with their keys in the last column.
+/// Rows in key order, with their keys in the last two columns.
 pub struct Piece {
     pub batch: RecordBatch,
     pub keys: Keys,
-    memory: Reservation,
+    row_bytes: usize,
+    _memory: Reservation,
 }
 
-pub enum Keys {
-    Integers(ScalarBuffer<u64>),
-    Bytes(BinaryArray),
-}
-
-/// All keys of one sort are of the same variant.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Key<'a> {
-    Integer(u64),
-    Bytes(&'a [u8]),
+/// The keys of sorted rows.
+pub struct Keys {
+    /// For each run, its prefix and the row after its last.
+    pub prefixes: BinaryArray,
+    pub ends: ScalarBuffer<i32>,
+    /// For each row, in all keys of a sort or in none.
+    pub suffixes: Option<ScalarBuffer<u64>>,
 }
 
 /// Some consecutive rows of a piece.
@@ -35,29 +32,63 @@ pub struct Stretch {
 }
 
 impl Keys {
-    pub fn new(column: &ArrayRef) -> Self {
-        column.as_primitive_opt::<UInt64Type>().map_or_else(
-            || Self::Bytes(column.as_binary().clone()),
-            |keys| Self::Integers(keys.values().clone()),
-        )
+    pub const COLUMNS: usize = 2;
+
+    pub fn columns(&self) -> Result<[ArrayRef; Self::COLUMNS]> {
+        let runs = RunArray::try_new(&Int32Array::new(self.ends.clone(), None), &self.prefixes)?;
+        let suffixes: ArrayRef = match &self.suffixes {
+            Some(suffixes) => Arc::new(UInt64Array::new(suffixes.clone(), None)),
+            None => Arc::new(NullArray::new(self.rows())),
+        };
+        Ok([Arc::new(runs), suffixes])
+    }
+
+    fn of(batch: &RecordBatch) -> Self {
+        let [runs, suffixes] = batch.columns().last_chunk().expect("a piece has keys");
+        let runs = runs.as_run::<Int32Type>();
+        Self {
+            prefixes: runs.values().as_binary().clone(),
+            ends: runs.run_ends().inner().clone(),
+            suffixes: suffixes.as_primitive_opt::<UInt64Type>().map(|suffixes| suffixes.values().clone()),
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.ends.last().map_or(0, |end| *end as usize)
     }
 
     #[inline]
-    pub fn get(&self, row: usize) -> Key<'_> {
-        match self {
-            Self::Integers(keys) => Key::Integer(keys[row]),
-            Self::Bytes(keys) => Key::Bytes(keys.value(row)),
+    fn run_of(&self, row: usize) -> usize {
+        if self.ends.len() == self.rows() {
+            row
+        } else {
+            self.ends.partition_point(|end| *end as usize <= row)
         }
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize) -> (&[u8], u64) {
+        (self.prefixes.value(self.run_of(row)), self.suffixes.as_ref().map_or(0, |suffixes| suffixes[row]))
+    }
+
+    /// The prefix and the rows of each run, as far as it lies in `rows`.
+    pub fn runs(&self, rows: Range<usize>) -> impl Iterator<Item = (&[u8], Range<usize>)> {
+        let mut start = rows.start;
+        (self.run_of(start)..self.ends.len()).map_while(move |run| {
+            let within = start..rows.end.min(self.ends[run] as usize);
+            start = within.end;
+            (!within.is_empty()).then(|| (self.prefixes.value(run), within))
+        })
     }
 }
 
 impl Piece {
     pub fn new(batch: RecordBatch, bytes: usize, context: &Context) -> Self {
-        Self {
-            keys: Keys::new(batch.column(batch.num_columns() - 1)),
-            batch,
-            memory: context.memory.sort.charge(bytes),
-        }
+        let keys = Keys::of(&batch);
+        let prefixes: usize =
+            keys.runs(0..keys.rows()).map(|(prefix, rows)| prefix.len() * (rows.len() - 1)).sum();
+        let row_bytes = (bytes + prefixes).div_ceil(keys.rows().max(1));
+        Self { keys, batch, row_bytes, _memory: context.memory.sort.charge(bytes) }
     }
 }
 
@@ -66,8 +97,9 @@ impl Stretch {
         Self { rows: 0..piece.batch.num_rows(), piece }
     }
 
-    pub fn bytes(&self) -> usize {
-        self.piece.memory.bytes() * self.rows.len() / self.piece.batch.num_rows().max(1)
+    /// What a row takes once the columns in its prefix are restored.
+    pub fn row_bytes(&self) -> usize {
+        self.piece.row_bytes
     }
 }
 
@@ -76,54 +108,19 @@ pub fn take_through(stretches: &mut [Stretch], index: usize, row: usize) -> Vec<
     let holder = stretches[index].piece.clone();
     let last = holder.keys.get(row);
     let take = |(other, stretch): (usize, &mut Stretch)| {
-        let (mut end, mut beyond) = (stretch.rows.start, stretch.rows.end);
+        let is_taken = |at: usize| (stretch.piece.keys.get(at), other, at) <= (last, index, row);
+        let Range { start: mut end, end: mut beyond } = stretch.rows;
+        if end == beyond || !is_taken(end) {
+            return None;
+        }
         while end < beyond {
             let middle = end.midpoint(beyond);
-            if (stretch.piece.keys.get(middle), other, middle) <= (last, index, row) {
-                end = middle + 1
-            } else {
-                beyond = middle
-            }
+            if is_taken(middle) { end = middle + 1 } else { beyond = middle }
         }
-        let taken = std::mem::replace(&mut stretch.rows.start, end)..end;
-        (!taken.is_empty()).then(|| Stretch { piece: stretch.piece.clone(), rows: taken })
+        Some(Stretch {
+            piece: stretch.piece.clone(),
+            rows: std::mem::replace(&mut stretch.rows.start, end)..end,
+        })
     };
     stretches.iter_mut().enumerate().filter_map(take).collect()
-}
-
-/// The rows of all `parts` in key order, each as its part's index and its row. Ties keep the order given.
-pub fn order_of(parts: &[(&Keys, Range<usize>)]) -> Vec<(usize, usize)> {
-    let rows = || {
-        parts
-            .iter()
-            .zip(0u32..)
-            .flat_map(|((keys, rows), part)| rows.clone().map(move |row| (keys.get(row), part, row as u32)))
-    };
-    let shared = shared_prefix(rows().map(|(key, ..)| key));
-    // Most comparisons are settled by the eight bytes after those that all keys share.
-    let head = |key: Key| match key {
-        Key::Integer(key) => key,
-        Key::Bytes(key) => {
-            u64::from_be_bytes(std::array::from_fn(|index| key.get(shared + index).copied().unwrap_or(0)))
-        }
-    };
-    let mut entries = Vec::with_capacity(parts.iter().map(|(_, rows)| rows.len()).sum());
-    rows().for_each(|(key, part, row)| {
-        entries.push(u128::from(head(key)) << 64 | u128::from(part) << 32 | u128::from(row))
-    });
-    entries.sort_unstable();
-    let place = |entry: &u128| ((*entry >> 32) as u32 as usize, *entry as u32 as usize);
-    if matches!(parts.first(), Some((Keys::Bytes(_), _))) {
-        let key = |entry: &u128| parts[place(entry).0].0.get(place(entry).1);
-        let by_key = |a: &u128, b: &u128| -> Ordering { key(a).cmp(&key(b)) };
-        entries.chunk_by_mut(|a, b| a >> 64 == b >> 64).for_each(|tied| tied.sort_by(by_key));
-    }
-    entries.iter().map(place).collect()
-}
-
-fn shared_prefix<'a>(keys: impl Iterator<Item = Key<'a>>) -> usize {
-    let bytes = keys.map_while(|key| if let Key::Bytes(key) = key { Some(key) } else { None });
-    bytes
-        .reduce(|shared, key| &shared[..shared.iter().zip(key).take_while(|(a, b)| a == b).count()])
-        .map_or(0, <[u8]>::len)
 }

@@ -8,9 +8,9 @@ use arrow_array::RecordBatch;
 use arrow_buffer::Buffer;
 use arrow_ipc::reader::StreamDecoder;
 use arrow_ipc::writer::StreamWriter;
-use arrow_schema::SchemaRef;
 use marquet_flow::{Context, Error, Result, Spill};
 
+use super::SortMorsel;
 use super::bucket::{self, Bucket};
 use super::piece::{Piece, Stretch, take_through};
 use crate::InOrder;
@@ -27,18 +27,16 @@ type Run = VecDeque<Range<u64>>;
 pub struct Runs {
     file: Arc<Spill>,
     runs: Vec<Run>,
-    schema: SchemaRef,
-    limit: usize,
+    stage: Arc<SortMorsel>,
     context: Context,
 }
 
 impl Runs {
-    pub fn new(schema: SchemaRef, limit: usize, context: &Context) -> Result<Self> {
+    pub fn new(stage: &Arc<SortMorsel>, context: &Context) -> Result<Self> {
         Ok(Self {
             file: Arc::new(context.spill()?),
             runs: Vec::new(),
-            schema,
-            limit,
+            stage: stage.clone(),
             context: context.clone(),
         })
     }
@@ -48,16 +46,17 @@ impl Runs {
         let block_bytes = (self.context.memory.sort.capacity() / (4 * FAN_IN)).min(LARGEST_BLOCK);
         let (mut writing, mut run, mut rows) = (InOrder::new(&self.context), Run::new(), 0);
         for bucket in buckets {
-            let (bucket, file) = (bucket?, self.file.clone());
+            let (bucket, file, stage) = (bucket?, self.file.clone(), self.stage.clone());
             rows += bucket.rows();
             writing.start(2 * bucket.working_bytes(), move || {
                 let blocks = bucket.working_bytes().div_ceil(block_bytes);
-                write_blocks(&bucket.merge(true)?, blocks, &file)
+                let (held, keys) = bucket.merge()?;
+                write_blocks(&stage.piece(held, &keys)?, blocks, &file)
             });
             while let Some(blocks) = writing.next_due()? {
                 run.extend(blocks);
             }
-            if rows >= self.limit {
+            if rows >= self.stage.limit {
                 break;
             }
         }
@@ -71,7 +70,7 @@ impl Runs {
     /// All rows, as buckets in key order.
     pub fn merge(mut self) -> Result<impl Iterator<Item = Result<Bucket>> + use<>> {
         while self.runs.len() > FAN_IN {
-            let mut longer = Self::new(self.schema.clone(), self.limit, &self.context)?;
+            let mut longer = Self::new(&self.stage, &self.context)?;
             for runs in self.runs.chunks(FAN_IN) {
                 longer.add(self.merger(runs.to_vec()))?;
             }
@@ -79,7 +78,10 @@ impl Runs {
         }
         self.context.progress.note(
             "spilled",
-            format!("the sort used {} of temporary space; more --memory would spare that", self.file.size()),
+            format!(
+                "putting the rows in order took {} of temporary space; more --memory would spare that",
+                self.file.size()
+            ),
         );
         Ok(self.merger(self.runs.clone()))
     }

@@ -1,62 +1,10 @@
-//! Numbers distinct values in the order of their first appearance, and guesses whether that will pay.
+//! Guesses whether a dictionary will pay.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::Hash;
 
-use foldhash::fast::RandomState;
+use marquet_table::intern::Interner;
 
-const VACANT: u32 = u32::MAX;
-/// Probes rarely collide at this load, which spares mispredicted branches.
-const SLOTS_PER_KEY: usize = 4;
 const SAMPLE_SIZES: (usize, usize) = (256, 1024);
-
-/// Open addressing. `slots` has a power-of-two length and holds indexes into `keys`. The random seed
-/// changes only where keys sit, never their numbers.
-pub struct Interner<K> {
-    slots: Vec<u32>,
-    pub keys: Vec<K>,
-    hasher: RandomState,
-}
-
-impl<K: Copy + Eq + Hash> Interner<K> {
-    pub fn with_capacity(keys: usize) -> Self {
-        let slots = vec![VACANT; (keys * SLOTS_PER_KEY).next_power_of_two().max(1024)];
-        Self { slots, keys: Vec::with_capacity(keys), hasher: RandomState::default() }
-    }
-
-    pub fn bytes(&self) -> usize {
-        size_of_val(&self.slots[..]) + size_of_val(&self.keys[..])
-    }
-
-    /// The number of `key`. `confirm` is asked about an equal key's number, for keys that are only a digest.
-    #[inline(always)]
-    pub fn intern(&mut self, key: K, confirm: impl Fn(u32) -> bool) -> u32 {
-        let mut slot = self.hasher.hash_one(key) as usize;
-        loop {
-            slot &= self.slots.len() - 1;
-            let number = self.slots[slot];
-            match self.keys.get(number as usize) {
-                Some(known) if *known == key && confirm(number) => return number,
-                Some(_) => slot += 1,
-                None => return self.insert(slot, key),
-            }
-        }
-    }
-
-    #[inline(never)]
-    fn insert(&mut self, slot: usize, key: K) -> u32 {
-        let number = self.keys.len() as u32;
-        self.slots[slot] = number;
-        self.keys.push(key);
-        if self.keys.len() * SLOTS_PER_KEY > self.slots.len() {
-            let mut larger = Self::with_capacity(self.keys.len() * 2);
-            for key in &self.keys {
-                larger.intern(*key, |_| false);
-            }
-            *self = larger;
-        }
-        number
-    }
-}
 
 /// About how many distinct keys `rows` rows hold, from a sample of the first `available`.
 ///

@@ -2,10 +2,11 @@ use arrow_array::Array;
 use arrow_buffer::ArrowNativeType;
 use bytemuck::Pod;
 use marquet_flow::with_wide_registers;
+use marquet_table::intern::Interner;
 use parquet::basic::Encoding;
 
 use super::bits::{delta_width, dictionary_indexes, packed_deltas};
-use super::dictionary::{Interner, estimate_distinct};
+use super::dictionary::estimate_distinct;
 use super::{Bounds, Encoded, PAGE_BYTES, Values, present};
 
 /// Plain floats compress to about this share of their size, which a dictionary has to beat.

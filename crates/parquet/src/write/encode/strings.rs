@@ -1,19 +1,15 @@
-use std::hash::BuildHasher;
-
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, BinaryArray};
 use arrow_schema::DataType;
-use foldhash::fast::FixedState;
 use marquet_flow::with_wide_registers;
+use marquet_table::intern::{DIGESTED_FROM, Interner, text_key, window};
 use marquet_table::logical_bytes;
 use parquet::basic::Encoding;
 
 use super::bits::{dictionary_indexes, packed_deltas};
-use super::dictionary::{Interner, estimate_distinct};
+use super::dictionary::estimate_distinct;
 use super::{Bounds, Encoded, PAGE_BYTES, Values, present};
 
-/// A shorter value is its own key, with its length in the top byte. A longer one's key is a digest.
-const DIGESTED_FROM: usize = 16;
 /// A dictionary is tried when each value is expected this often.
 const LEAST_REPEATS: f64 = 3.0;
 /// Longer bounds are cut short.
@@ -56,40 +52,16 @@ impl<'a> Dense<'a> {
         &self.bytes[self.offsets[0] as usize..self.offsets[self.len()] as usize]
     }
 
-    /// The first `N` bytes from a value's start, whatever they belong to; zeros past the buffer's end.
-    #[inline(always)]
-    fn window<const N: usize>(self, start: i32) -> [u8; N] {
-        let rest = &self.bytes[start as usize..];
-        rest.first_chunk()
-            .copied()
-            .unwrap_or_else(|| std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0)))
-    }
-
     #[inline(always)]
     fn key(self, start: i32, end: i32) -> u128 {
-        const MASKS: [u128; DIGESTED_FROM] = {
-            let (mut masks, mut length) = ([0; DIGESTED_FROM], 0);
-            while length < DIGESTED_FROM {
-                masks[length] = (1 << (8 * length)) - 1;
-                length += 1;
-            }
-            masks
-        };
-        let length = (end - start) as usize;
-        match MASKS.get(length) {
-            Some(mask) => u128::from_le_bytes(self.window(start)) & mask | (length as u128) << 120,
-            None => {
-                u128::from(FixedState::default().hash_one(&self.bytes[start as usize..end as usize]))
-                    | 0xff << 120
-            }
-        }
+        text_key(self.bytes, start, end)
     }
 
     /// Most values are ruled out by their first eight bytes alone.
     #[inline(always)]
     fn extremes(self) -> Option<(&'a [u8], &'a [u8])> {
         let prefix = |start: i32, end: i32| {
-            u64::from_be_bytes(self.window(start))
+            u64::from_be_bytes(window(self.bytes, start))
                 & !u64::MAX.checked_shr(8 * (end - start).min(8) as u32).unwrap_or(0)
         };
         let first = (prefix(self.offsets[0], *self.offsets.get(1)?), self.get(0));

@@ -2,19 +2,21 @@
 
 use std::sync::Arc;
 
+use arrow_arith::aggregate::{max, min};
 use arrow_arith::numeric;
 use arrow_arith::temporal::{DatePart, date_part};
 use arrow_array::cast::AsArray;
 use arrow_array::temporal_conversions::as_datetime_with_timezone;
 use arrow_array::timezone::Tz;
-use arrow_array::types::TimestampMicrosecondType;
-use arrow_array::{ArrayRef, TimestampMicrosecondArray};
+use arrow_array::types::{Int64Type, TimestampMicrosecondType};
+use arrow_array::{ArrayRef, Date32Array, Int64Array, TimestampMicrosecondArray};
 use arrow_schema::{DataType, TimeUnit};
 use chrono::{DateTime, Datelike, Days, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 use marquet_flow::{Error, Result};
 
 use super::numbers::explain;
 use crate::expr::{Expr, cast, coerce};
+use crate::unite::zone_name;
 
 const NAIVE: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
@@ -70,9 +72,44 @@ fn part(name: &str, moment: &Expr) -> Result<Option<Expr>> {
     };
     let is_monotone = part == DatePart::Year;
     Expr::call(vec![moment.clone()], is_monotone, move |values| {
-        Ok(arrow_cast::cast(&date_part(&values[0], part)?, &DataType::Int64)?)
+        let of_each = |values: &ArrayRef| Ok(arrow_cast::cast(&date_part(values, part)?, &DataType::Int64)?);
+        let is_of_day = !matches!(part, DatePart::Hour | DatePart::Minute | DatePart::Second);
+        is_of_day.then(|| by_day(&values[0], of_each)).flatten().unwrap_or_else(|| of_each(&values[0]))
     })
     .map(Some)
+}
+
+/// Gives what `of_each` would, by calling it once for each day in the values' span. `None` where that is no gain,
+/// or a zone moves midnight.
+fn by_day(values: &ArrayRef, of_each: impl Fn(&ArrayRef) -> Result<ArrayRef>) -> Option<Result<ArrayRef>> {
+    fn days<const PER_SECOND: i64>(ticks: &Int64Array) -> Int64Array {
+        ticks.unary(|ticks| ticks.div_euclid(86_400 * PER_SECOND))
+    }
+    let days_of = match values.data_type() {
+        DataType::Timestamp(unit, zone) if zone_name(zone).is_none_or(|zone| zone == "UTC") => match unit {
+            TimeUnit::Second => days::<1>,
+            TimeUnit::Millisecond => days::<1_000>,
+            TimeUnit::Microsecond => days::<1_000_000>,
+            TimeUnit::Nanosecond => days::<1_000_000_000>,
+        },
+        _ => return None,
+    };
+    let ticks = arrow_cast::cast(values, &DataType::Int64).ok()?;
+    let ticks = ticks.as_primitive::<Int64Type>();
+    let span = days_of(&vec![min(ticks)?, max(ticks)?].into());
+    let (first, last) = (i32::try_from(span.value(0)).ok()?, i32::try_from(span.value(1)).ok()?);
+    if last.abs_diff(first) as usize > values.len() / 2 {
+        return None;
+    }
+    Some(of_each(&(Arc::new(Date32Array::from_iter_values(first..=last)) as _)).map(|parts| {
+        let parts = parts.as_primitive::<Int64Type>().values();
+        let part_of = |day: i64| parts.get(day.wrapping_sub(first.into()) as usize).copied().unwrap_or(0);
+        Arc::new(if first == last {
+            ticks.unary::<_, Int64Type>(|_| parts[0])
+        } else {
+            days_of(ticks).unary(part_of)
+        }) as _
+    }))
 }
 
 /// What a clock in the values' own zone shows.
