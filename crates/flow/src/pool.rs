@@ -104,6 +104,11 @@ impl<T> Pending<T> {
         !self.result.is_empty()
     }
 
+    /// Waits until the work has ended or been abandoned, even in a cancelled job.
+    pub fn settle(self) {
+        self.result.iter().for_each(drop);
+    }
+
     pub fn wait(self) -> Result<T> {
         self.cancel.receive(&self.result)?.unwrap_or_else(|| Err(Error::internal("a task was lost")))
     }

@@ -1,5 +1,6 @@
 //! Open files with one schema.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -54,9 +55,9 @@ impl Inputs {
         options: &Options,
         context: &Context,
     ) -> Result<Self> {
-        let (stored, mut schemas) = (source.schemas(), Vec::<SchemaRef>::new());
+        let (stored, mut schemas, mut known) = (source.schemas(), Vec::<SchemaRef>::new(), HashMap::new());
         for (index, (schema, (_, input))) in stored.iter().zip(&files.inputs).enumerate() {
-            let repeated = schemas.last().filter(|_| Arc::ptr_eq(schema, &stored[index - 1])).cloned();
+            let repeated = schemas.get(*known.entry(Arc::as_ptr(schema)).or_insert(index)).cloned();
             let told = repeated
                 .map_or_else(|| as_told(&take_geo_key(&without_dataset_key(schema))?, options, context), Ok);
             schemas.push(told.map_err(|error| error.in_file(input.name()))?);

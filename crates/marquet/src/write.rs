@@ -40,7 +40,8 @@ impl Job {
                 return self.stage_dataset(&target);
             }
             let planned = self.open(Some(&target), true)?;
-            Ok(self.in_passes(planned, |rows, planned| self.stage_file(rows, planned, &target))?.1)
+            self.in_passes(planned, |rows, planned| self.stage_file(rows, planned, &target))
+                .map(|ended| self.outcome_of(ended))
         })
     }
 
@@ -66,6 +67,15 @@ impl Job {
             }
         }
         unreachable!("the last pass returns")
+    }
+
+    /// Thousands of footers take a while to free, which the commit need not wait for.
+    pub(crate) fn outcome_of<T>(&self, (planned, outcome): (Planned, T)) -> T {
+        self.context.spawn(move || {
+            drop(planned);
+            Ok(())
+        });
+        outcome
     }
 
     pub(crate) fn target(&self, output: &str) -> Result<Target> {

@@ -32,6 +32,9 @@ impl Stage for Conform {
 /// Matches columns by name at every depth, drops those not in `schema`, fills in missing ones with nulls, and
 /// widens the rest. A value that the wider type would round is an error.
 pub fn conform_batch(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    if Arc::ptr_eq(batch.schema_ref(), schema) {
+        return Ok(batch.clone());
+    }
     let columns =
         conform_children(batch.schema_ref().fields(), batch.columns(), schema.fields(), batch.num_rows())?;
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));

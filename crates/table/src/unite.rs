@@ -16,9 +16,9 @@ pub fn unite_schemas<'a>(
     progress: &Progress,
 ) -> Result<SchemaRef> {
     let mut distinct: Vec<(&str, &SchemaRef)> = Vec::new();
-    let mut united: Option<Schema> = None;
+    let (mut united, mut seen): (Option<Schema>, _) = (None, HashSet::new());
     for (name, schema) in files {
-        if distinct.last().is_some_and(|(_, known)| Arc::ptr_eq(known, schema)) {
+        if !seen.insert(Arc::as_ptr(schema)) {
             continue;
         }
         let fields = normalised(schema).map_err(|error| error.in_file(name))?;

@@ -176,7 +176,7 @@ impl Write<'_> {
             Mode::Upsert => self.upsert(rows, planned, folder),
             _ => self.add_rows(rows, planned, folder),
         };
-        Ok(self.job.in_passes(planned, pass)?.1)
+        self.job.in_passes(planned, pass).map(|ended| self.job.outcome_of(ended))
     }
 
     fn add_rows(&self, rows: &mut Rows, planned: &Planned, folder: &mut Folder) -> Result<Outcome> {

@@ -25,6 +25,8 @@ pub struct Footer {
     pub index: Tail,
     /// Whether Arrow types were stored. Without them, old types are read as other tools read them.
     pub has_arrow_schema: bool,
+    /// What it holds in memory.
+    pub bytes: usize,
 }
 
 /// Parsed JSON takes about this many times its text.
@@ -75,7 +77,10 @@ impl Footer {
             .filter_map(|chunk| chunk.column_index_offset())
             .min();
         let index = index_start.map_or_else(Tail::default, |start| tail.index_from(start as u64));
-        Ok(Self { reader, schema, geometries, index, has_arrow_schema })
+        // The two Arrow schemas take about as much as the rest of a small footer.
+        let parsed_crss = JSON_GROWTH * geo_key::stored(file).map_or(0, str::len);
+        let bytes = metadata.memory_size() + index.len() + 2 * schema.fields().size() + parsed_crss;
+        Ok(Self { reader, schema, geometries, index, has_arrow_schema, bytes })
     }
 
     pub fn metadata(&self) -> &ParquetMetaData {
@@ -90,13 +95,6 @@ impl Footer {
             ArrowReaderOptions::new().with_schema(self.reader.schema().clone())
         };
         ArrowReaderMetadata::try_new(Arc::new(metadata), options).map_err(damaged)
-    }
-
-    pub fn bytes(&self) -> usize {
-        // The two Arrow schemas take about as much as the rest of a small footer.
-        let schemas = 2 * self.schema.fields().size();
-        let parsed_crss = JSON_GROWTH * geo_key::stored(self.metadata().file_metadata()).map_or(0, str::len);
-        self.metadata().memory_size() + self.index.len() + schemas + parsed_crss
     }
 
     pub fn geometry(&self, column: &str) -> Option<&Declared> {

@@ -27,6 +27,8 @@ const ALLOWANCE: usize = 32 << 20;
 const LARGEST_LOCAL_READ: usize = 32 << 20;
 /// What may be on its way from an object store, where waiting costs more than memory.
 const REMOTE_BYTES_AHEAD: usize = 96 << 20;
+/// Keeps the workers busy when groups are tiny.
+const LOCAL_BYTES_AHEAD: usize = 8 << 20;
 /// Most writers end a page at this size.
 const USUAL_PAGE_BYTES: usize = 1 << 20;
 /// The length assumed for dictionary-coded strings when the file does not say.
@@ -146,7 +148,7 @@ impl FileReader {
             _ => (needed * context.pool.workers()).max(if self.input.is_remote() {
                 REMOTE_BYTES_AHEAD
             } else {
-                0
+                LOCAL_BYTES_AHEAD
             }),
         };
         let reservation =

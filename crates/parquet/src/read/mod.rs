@@ -25,6 +25,9 @@ use self::footer::Footer;
 use self::group::FileReader;
 use self::tail::FILES_AT_ONCE;
 
+/// Files share one schema if it recurs within this many.
+const RECENT_FILES: usize = 16;
+
 pub struct ParquetSource {
     files: Vec<File>,
 }
@@ -50,11 +53,16 @@ impl ParquetSource {
         let (mut files, mut kept_bytes) = (Vec::<File>::new(), 0);
         for (input, footer) in inputs.iter().zip(tail::decoded(inputs.clone(), Footer::decode, context)) {
             let footer = footer?;
-            let last_schema = files.last().map(|last| &last.schema).filter(|last| **last == footer.schema);
+            let last_schema = files
+                .iter()
+                .rev()
+                .take(RECENT_FILES)
+                .map(|last| &last.schema)
+                .find(|last| **last == footer.schema);
             // A part of the share is left for page indexes.
-            kept_bytes += footer.bytes();
+            kept_bytes += footer.bytes;
             let may_keep = kept_bytes <= context.memory.read_ahead.capacity() / 4 * 3;
-            let memory = may_keep.then(|| context.memory.read_ahead.charge(footer.bytes()));
+            let memory = may_keep.then(|| context.memory.read_ahead.charge(footer.bytes));
             files.push(File {
                 input: input.clone(),
                 schema: last_schema.unwrap_or(&footer.schema).clone(),
@@ -132,7 +140,7 @@ impl Source for ParquetSource {
         for reader in self.readers(candidates.collect(), hints, context) {
             let reader = reader?;
             reader.check_types(context)?;
-            batch_bytes += reader.footer.bytes();
+            batch_bytes += reader.footer.bytes;
             batch.push(reader);
             if batch.len() == FILES_AT_ONCE || batch_bytes > context.memory.morsels.capacity() / 4 {
                 plan::add_files(&mut plan, std::mem::take(&mut batch), hints, context)?;

@@ -94,7 +94,7 @@ impl IndexRequest {
     pub fn start(self, reader: &FileReader, context: &Context) -> Option<IndexFetch> {
         let stored: usize = self.ranges.iter().map(|range| (range.end - range.start) as usize).sum();
         // The decoded index is kept with its own copy of the footer.
-        let memory = context.memory.read_ahead.try_reserve(4 * stored + reader.footer.bytes())?;
+        let memory = context.memory.read_ahead.try_reserve(4 * stored + reader.footer.bytes)?;
         let fetch = |range: &Range<u64>| match reader.footer.index.get(range) {
             Some(bytes) => Fetch::Local(Box::new(|| Ok(bytes))),
             None => reader.input.fetch(range.clone(), context),

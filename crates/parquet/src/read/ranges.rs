@@ -140,7 +140,12 @@ impl Read for Cursor {
             self.ready = self.ranges.at_least(self.at, 1).map_err(|error| self.ranges.remember(error))?;
         }
         let length = buffer.len().min(self.ready.len());
-        bytes::Buf::copy_to_slice(&mut self.ready, &mut buffer[..length]);
+        // Headers are read a byte at a time, for which a call to copy costs more than the rest.
+        match buffer {
+            [only] => *only = self.ready[0],
+            _ => buffer[..length].copy_from_slice(&self.ready[..length]),
+        }
+        bytes::Buf::advance(&mut self.ready, length);
         self.at += length as u64;
         Ok(length)
     }

@@ -15,7 +15,7 @@ const DECODED_GROWTH: usize = 6;
 /// little costs a round trip, and too much is paid for every file that is then ruled out.
 const GUESSED_SHARE: u64 = 256;
 const GUESSED_BYTES: (u64, u64) = (16 << 10, 256 << 10);
-const LOCAL_GUESS: u64 = 8;
+const LOCAL_GUESS: u64 = 4 << 10;
 
 /// The end of a file, from `offset`. It holds the footer, and perhaps the page index before it.
 #[derive(Clone, Default)]

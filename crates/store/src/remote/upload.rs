@@ -31,6 +31,8 @@ pub struct Upload {
     context: Context,
     id: Option<String>,
     begun: Uploads,
+    /// Abandons the parts that are on their way.
+    stop: Cancel,
     part: Vec<u8>,
     reservation: Reservation,
     sending: VecDeque<(Pending<PartId>, Reservation)>,
@@ -88,6 +90,7 @@ impl Upload {
             context: context.clone(),
             id: None,
             begun,
+            stop: context.cancel.child(),
             part: Vec::new(),
             reservation,
             sending: VecDeque::new(),
@@ -145,7 +148,7 @@ impl Upload {
         }
         let (id, number) = (self.id.clone().unwrap_or_default(), self.sent.len() + self.sending.len());
         let part = PutPayload::from(std::mem::take(&mut self.part));
-        let sending = self.object.spawn(&self.context.cancel, async move |connection, path| {
+        let sending = self.object.spawn(&self.stop, async move |connection, path| {
             connection.bucket()?.put_part(&path, &id, number, part).await
         });
         let reservation = std::mem::replace(&mut self.reservation, self.context.memory.upload.charge(0));
@@ -168,6 +171,9 @@ impl Upload {
 impl Drop for Upload {
     fn drop(&mut self) {
         if let Some(id) = self.id.take() {
+            // A part that arrives after the abort would keep the upload alive.
+            self.stop.cancel();
+            self.sending.drain(..).for_each(|(part, _)| part.settle());
             // The error that led here is the one to report.
             StagedUpload::Parts { id, parts: Vec::new() }.discard(self.object.clone()).ok();
         }
