@@ -1,5 +1,6 @@
 """Checks that two contestants wrote the same thing."""
 
+import duckdb
 import numpy as np
 import polars as pl
 import pyarrow.compute as pc
@@ -56,4 +57,15 @@ def same_dataset(ours: str, theirs: str, order: list[str]) -> None:
     actual, expected = (pl.from_arrow(ds.dataset(path, partitioning="hive").to_table()) for path in (ours, theirs))
     assert isinstance(actual, pl.DataFrame) and isinstance(expected, pl.DataFrame)
     if not actual.sort(order).equals(expected.select(actual.columns).cast(actual.schema).sort(order)):
+        raise SystemExit(f"{ours} and {theirs} differ")
+
+
+def same_items(ours: str, theirs: str) -> None:
+    """The same ids with the same links to two assets, of which one appears late."""
+
+    def hrefs(path: str) -> list[object]:
+        source = f"read_json('{path}', sample_size = -1)" if path.endswith("json") else f"'{path}'"
+        return list(duckdb.sql(f"select id, assets.B02.href, assets.preview.href from {source} order by id").fetchall())
+
+    if hrefs(ours) != hrefs(theirs):
         raise SystemExit(f"{ours} and {theirs} differ")

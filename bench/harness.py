@@ -62,6 +62,7 @@ class Comparison:
     most_rss: int
     agree: Callable[[Path, Path], Call] = lambda ours, theirs: Call("agreement.same_table", [ours, theirs])
     environment: dict[str, str] = field(default_factory=dict)
+    extension: str = "parquet"
 
 
 def made(name: str, function: str, *arguments: object) -> Path:
@@ -113,7 +114,9 @@ def size_of(output: Path) -> int:
 def compare(job: Comparison, rounds: int) -> tuple[bool, Run]:
     """Runs everyone in turn for some rounds, prints medians, and returns whether the targets hold and our last run."""
     with tempfile.TemporaryDirectory(dir=DATA) as scratch:
-        outputs = {name: Path(scratch) / f"{index}.parquet" for index, name in enumerate(["marquet", *job.peers])}
+        outputs = {
+            name: Path(scratch) / f"{index}.{job.extension}" for index, name in enumerate(["marquet", *job.peers])
+        }
         runs: dict[str, list[Run]] = {name: [] for name in outputs}
         for _ in range(rounds):
             remove(outputs["marquet"])

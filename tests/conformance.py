@@ -10,8 +10,11 @@ import pyarrow.parquet as pq
 import pyproj
 import pytest
 import shapely
+from stac_geoparquet.arrow import stac_table_to_items
 
 from tests.command import converted, fails, geo, ok, run
+from tests.documents import assert_equal, back
+from tests.test_stac import read_by_rustac
 
 CORPUS = Path(os.environ["MARQUET_CORPUS"])
 BAD = CORPUS / "geoparquet-testing/bad_data"
@@ -113,3 +116,34 @@ def test_curved_edges_are_never_selected_as_if_they_were_planar():
     expected = [point for point in frame if abs(point.x) >= 170 and abs(point.y) <= 30]
     assert list(shapely.from_wkb(geometries("out.parquet", "geometry"))) == expected
     assert geo("out.parquet")["columns"]["geometry"]["edges"] == "spherical"
+
+
+STAC = sorted((CORPUS / "stac").glob("*-pc.json"))
+assert len(STAC) == 5
+
+
+@pytest.mark.parametrize("path", STAC, ids=lambda path: path.stem)
+def test_a_stac_collection_comes_back_and_other_libraries_read_it(path):
+    items = json.loads(path.read_text())
+    ok(f"convert {path} out.parquet")
+    assert_equal(back("out.parquet"), items)
+    assert run("check out.parquet --deep").returncode == 0
+    for theirs in [list(stac_table_to_items(pq.read_table("out.parquet"))), read_by_rustac("out.parquet")]:
+        for ours, item in zip(theirs, items, strict=True):
+            assert_equal(*([record[key] for key in ["id", "bbox", "geometry", "collection"]] for record in (ours, item)))
+            assert {key: asset["href"] for key, asset in ours["assets"].items()} == {
+                key: asset["href"] for key, asset in item["assets"].items()
+            }
+
+
+def test_stac_collections_come_back_from_every_kind_of_merge():
+    items = [item for path in STAC for item in json.loads(path.read_text())]
+    inputs = " ".join(map(str, STAC))
+    for path in STAC:
+        ok(f"convert {path} {path.stem}.parquet")
+    ok("convert *-pc.parquet files.parquet")
+    ok(f"convert {inputs} json.parquet")
+    ok(f"convert {inputs} narrow --partition-by collection")
+    for merged in ["files.parquet", "json.parquet", "narrow"]:
+        assert_equal(back(merged), items)
+    assert len(read_by_rustac("json.parquet")) == len(items)

@@ -26,3 +26,13 @@ def write_by(source: str, output: str, key: str) -> None:
 def compact(source: str, output: str) -> None:
     query = f"copy (from read_parquet($source, union_by_name = true)) to $output ({PARQUET})"
     duckdb.execute(query, {"source": f"{source}/*.parquet", "output": output})
+
+
+def json_to_parquet(source: str, output: str) -> None:
+    """It must sample every record, or it loses the keys that appear late."""
+    query = f"copy (from read_json($source, sample_size = -1)) to $output ({PARQUET})"
+    duckdb.execute(query, {"source": source, "output": output})
+
+
+def parquet_to_json(source: str, output: str) -> None:
+    duckdb.execute("copy (from read_parquet($source)) to $output (format json)", {"source": source, "output": output})

@@ -7,6 +7,9 @@ import duckdb
 import duckdb_extensions
 import pyarrow.parquet as pq
 
+CORNERS = ", ".join(f"{side}: ST_{side}(geometry)::float" for side in ["xmin", "ymin", "xmax", "ymax"])
+COVERING = f"{{{CORNERS}}} as bbox"
+
 database = duckdb.connect()
 for extension in ["httpfs", "spatial"]:
     duckdb_extensions.import_extension(extension)
@@ -32,7 +35,14 @@ def sort(source: str, output: str, reprojects: bool) -> None:
     extent, shape = "ST_MakeEnvelope({}, {}, {}, {})".format(*key["columns"]["geometry"]["bbox"]), "geometry"
     if reprojects:
         extent, shape = (f"ST_Transform({each}, 'EPSG:32610', 'EPSG:4326', true)" for each in (extent, shape))
-    corners = ", ".join(f"{side}: ST_{side}(geometry)::float" for side in ["xmin", "ymin", "xmax", "ymax"])
     rows = f"(select * replace ({shape} as geometry) from '{source}')"
-    query = f"select *, {{{corners}}} as bbox from {rows} order by ST_Hilbert(geometry, ST_Extent({extent}))"
+    query = f"select *, {COVERING} from {rows} order by ST_Hilbert(geometry, ST_Extent({extent}))"
     database.execute(f"copy ({query}) to '{output}' (compression zstd, compression_level 1)")
+
+
+def copy_with_covering(rows: str, output: str) -> None:
+    database.execute(f"copy (select *, {COVERING} from {rows}) to '{output}' (compression zstd, compression_level 1)")
+
+
+def convert(source: str, output: str) -> None:
+    copy_with_covering(f"(select * rename (geom as geometry) from ST_Read('{source}'))", output)

@@ -20,3 +20,7 @@ def sort(source: str, output: str, reprojects: bool) -> None:
 def accept(path: str, rows: int) -> None:
     query = f"select count(*) as n from {Path(path).stem} where OGR_GEOM_AREA > 0"
     assert f"= {rows}\n" in run("ogrinfo", path, "-sql", query)
+
+
+def convert(source: str, output: str) -> None:
+    run("ogr2ogr", "-lco", "COMPRESSION=ZSTD", "-lco", "COMPRESSION_LEVEL=1", output, source)

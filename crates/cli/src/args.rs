@@ -25,6 +25,8 @@ pub enum Command {
     Check(Box<Check>),
 }
 
+const PRINT_SCHEMA: &str = "Print only the schema, as JSON that `convert --schema` takes";
+
 const EXAMPLES: &str = "\
 Examples:
   marquet convert s3://bucket/big.tsv.gz sites.parquet --encoding latin-1 --xy lon,lat
@@ -44,6 +46,7 @@ pub struct Convert {
 }
 
 #[derive(Args)]
+#[command(mut_arg("schema", |schema| schema.num_args(0).default_missing_value("").help(PRINT_SCHEMA)))]
 pub struct Inspect {
     /// Files, directories, globs, URLs, or - for standard input
     #[arg(value_name = "INPUT", required = true)]

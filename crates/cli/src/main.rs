@@ -65,6 +65,11 @@ fn convert(Convert { paths, explain, options }: Convert, report: &Report) -> Res
 fn inspect(Inspect { inputs, head, read, run }: Inspect, report: &Report) -> Result<ExitCode> {
     let mut options = Options::default();
     (options.read, options.run) = (read, run);
+    if !std::mem::take(&mut options.read.schema).is_empty() {
+        let schema =
+            serde_json::to_string_pretty(&start(&inputs, options)?.schema()?).map_err(Error::internal)?;
+        return Ok(writeln!(io::stdout(), "{schema}").map(|()| ExitCode::SUCCESS)?);
+    }
     print(&start(&inputs, options)?.inspect(head)?, report).map(|()| ExitCode::SUCCESS)
 }
 

@@ -5,7 +5,7 @@ use std::ops::{BitOr, BitOrAssign};
 use arrow_schema::{DataType, TimeUnit};
 use marquet_table::NULL_WORDS;
 
-use crate::moment::{Form, Moment};
+use marquet_table::moment::{Form, Moment};
 
 /// More significant digits than this, and a float would change the number.
 const FLOAT_DIGITS: usize = 17;

@@ -10,11 +10,11 @@ use memchr::{memchr_iter, memchr2};
 
 use crate::chunk::{Chunk, Chunker, Flaw};
 use crate::column::Cells;
-use crate::decode::{encoding_named, to_utf8};
 use crate::infer::Evidence;
 use crate::records::{OddRecord, Oddity, Records};
 use crate::scan::Dialect;
 use crate::{Delimiter, TextOptions};
+use marquet_store::{encoding_named, to_utf8};
 
 const DELIMITERS: [u8; 4] = *b",\t;|";
 const MOST_COLUMNS: usize = 100_000;

@@ -5,11 +5,9 @@
 
 mod chunk;
 mod column;
-mod decode;
 mod formula;
 mod infer;
 mod layout;
-mod moment;
 mod number;
 mod options;
 mod parse;
@@ -22,4 +20,4 @@ mod write;
 pub use options::{ColumnType, Delimiter, Quote, TextOptions};
 pub use render::{json_renderer, renderer};
 pub use source::{TextSource, Typing};
-pub use write::TextSink;
+pub use write::text_sink;

@@ -74,6 +74,12 @@ impl FromStr for Quote {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ColumnType(pub(crate) DataType);
 
+impl ColumnType {
+    pub fn data_type(&self) -> &DataType {
+        &self.0
+    }
+}
+
 /// Each type's own name comes first.
 fn named_types() -> [(&'static [&'static str], DataType); 17] {
     use DataType::*;

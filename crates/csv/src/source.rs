@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use arrow_schema::{Field, Fields, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
 use marquet_flow::{Context, ErrorKind, Result, Task, Tasks};
 use marquet_store::{Input, Pass};
 use marquet_table::{Hints, Morsel, Plan, Source, Split, find_column, tasks_of};
@@ -217,7 +217,9 @@ fn settle_types(
             .and_then(|settled| parsed_as(settled.schema.field_with_name(field.name()).ok()?.data_type()));
         let settled = options.settled.clone().filter(|_| given.is_none() && stored.is_some());
         let given = given.or(stored.as_ref());
-        let data_type = given.unwrap_or(fixed.unwrap_or(field).data_type()).clone();
+        let data_type =
+            given.cloned().or(fixed.map(|fixed| parsed_as(fixed.data_type()).unwrap_or(DataType::Utf8)));
+        let data_type = data_type.unwrap_or(field.data_type().clone());
         let name = field.name().clone();
         (
             name.clone(),

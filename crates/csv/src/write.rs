@@ -1,83 +1,48 @@
-use std::io::Write;
+use std::sync::Arc;
 
 use arrow_schema::{DataType, Schema};
-use marquet_flow::{Context, Result, Weigh};
-use marquet_store::{Output, StagedFile, Wrapper};
-use marquet_table::{InOrder, Morsel, Sink, geometry_columns};
+use marquet_flow::{Context, Result};
+use marquet_store::Output;
+use marquet_table::{LineSink, Morsel, geometry_columns};
 
 use crate::Delimiter;
 use crate::formula::is_formula;
 use crate::render::renderer;
 
-/// Text may be this many times the size of the arrays that it spells.
-const GROWTH: usize = 3;
-
-/// Writes UTF-8 with a header and LF line ends, quoting only where it must.
-pub struct TextSink {
-    output: Output,
-    style: Style,
-    formatting: InOrder<Vec<u8>>,
-}
-
-#[derive(Clone)]
 struct Style {
     delimiter: u8,
     guards_formulas: bool,
-    wrapper: Option<Wrapper>,
     context: Context,
 }
 
-impl TextSink {
-    pub fn new(
-        mut output: Output,
-        schema: &Schema,
-        delimiter: Delimiter,
-        raw_text: bool,
-        wrapper: Option<Wrapper>,
-        context: &Context,
-    ) -> Result<Self> {
-        for (name, geometry) in
-            geometry_columns(schema)?.iter().filter(|(_, geometry)| !geometry.crs.is_wgs84())
-        {
-            context.progress.note(
-                "crs_dropped",
-                format!("text cannot record that the CRS of {name:?} is {}", geometry.crs),
-            );
-        }
-        let style =
-            Style { delimiter: delimiter.0, guards_formulas: !raw_text, wrapper, context: context.clone() };
-        let mut header = Lines::new(&style);
-        for field in schema.fields() {
-            header.add_field(true, |text| {
-                text.push_str(field.name());
-                Ok(())
-            })?;
-        }
-        header.end_line();
-        output.write_all(&header.finish()?)?;
-        Ok(Self { output, style, formatting: InOrder::new(context) })
+/// Writes UTF-8 with a header and LF line ends, quoting only where it must.
+pub fn text_sink(
+    output: Output,
+    schema: &Schema,
+    delimiter: Delimiter,
+    raw_text: bool,
+    context: &Context,
+) -> Result<LineSink> {
+    for (name, geometry) in geometry_columns(schema)?.iter().filter(|(_, geometry)| !geometry.crs.is_wgs84())
+    {
+        context
+            .progress
+            .note("crs_dropped", format!("text cannot record that the CRS of {name:?} is {}", geometry.crs));
     }
+    let style = Style { delimiter: delimiter.0, guards_formulas: !raw_text, context: context.clone() };
+    let mut header = Lines::new(&style);
+    for field in schema.fields() {
+        header.add_field(true, |text| {
+            text.push_str(field.name());
+            Ok(())
+        })?;
+    }
+    header.end_line();
+    let header = header.finish();
+    LineSink::new(output, header, Arc::new(move |morsel, _| format_rows(morsel, &style)), "", context)
 }
 
-impl Sink for TextSink {
-    fn write(&mut self, morsel: Morsel) -> Result<()> {
-        let style = self.style.clone();
-        self.formatting.start(morsel.bytes() * (1 + GROWTH), move || format_rows(&morsel, &style));
-        while let Some(text) = self.formatting.next_due()? {
-            self.output.write_all(&text)?;
-        }
-        Ok(())
-    }
-
-    fn finish(mut self: Box<Self>) -> Result<Vec<StagedFile>> {
-        while let Some(text) = self.formatting.next_remaining()? {
-            self.output.write_all(&text)?;
-        }
-        Ok(vec![self.output.finish()?])
-    }
-}
-
-fn format_rows(morsel: &Morsel, style: &Style) -> Result<Vec<u8>> {
+fn format_rows(morsel: &Morsel, style: &Style) -> Result<String> {
     let (batch, mut columns) = (&morsel.batch, Vec::new());
     for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
         let is_text = field.data_type().is_string()
@@ -101,7 +66,7 @@ fn format_rows(morsel: &Morsel, style: &Style) -> Result<Vec<u8>> {
         }
         lines.end_line();
     }
-    lines.finish()
+    Ok(lines.finish())
 }
 
 /// Every field is followed by a delimiter, until the end of the line replaces the last.
@@ -143,13 +108,10 @@ impl<'a> Lines<'a> {
         self.text.push('\n');
     }
 
-    fn finish(self) -> Result<Vec<u8>> {
+    fn finish(self) -> String {
         let message =
             "values that a spreadsheet would run got a leading apostrophe (--raw-text turns that off)";
         self.style.context.progress.tally("formulas", message, self.guarded);
-        match self.style.wrapper {
-            Some(wrapper) => wrapper.compress(self.text.as_bytes()),
-            None => Ok(self.text.into_bytes()),
-        }
+        self.text
     }
 }

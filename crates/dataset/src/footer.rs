@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_schema::{Field, Fields, Schema, SchemaRef};
 use marquet_flow::{Error, Progress, Result};
-use marquet_table::unite_schemas;
+use marquet_table::{unite_schemas, with_key};
 use serde::{Deserialize, Serialize};
 
 /// In the footer of every file that is written into a dataset.
@@ -58,13 +58,7 @@ pub fn with_dataset_key(schema: &Schema, keys: Option<&Fields>) -> Schema {
     let text = keys.map(|keys| {
         serde_json::json!(Stored { version: VERSION, keys: keys.iter().map(stored).collect() }).to_string()
     });
-    let others = schema
-        .metadata()
-        .iter()
-        .filter(|(key, _)| *key != DATASET_KEY)
-        .map(|(key, value)| (key.clone(), value.clone()));
-    let metadata: HashMap<_, _> = others.chain(text.map(|text| (DATASET_KEY.to_owned(), text))).collect();
-    Schema::new(schema.fields().clone()).with_metadata(metadata)
+    with_key(schema.clone(), DATASET_KEY, text)
 }
 
 /// The keys that these files declare. There are none if the files contradict each other.

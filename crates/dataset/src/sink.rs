@@ -94,6 +94,11 @@ impl DatasetSink {
         Ok(self.staged)
     }
 
+    /// The files from here on are made by `make`.
+    pub fn continue_with(&mut self, make: MakeSink) -> Result<()> {
+        self.close_file().map(|()| self.make = make)
+    }
+
     /// Stages one file with no rows, in the root.
     pub fn finish_empty(mut self) -> Result<Vec<(String, StagedFile)>> {
         self.open_file()?;

@@ -18,7 +18,7 @@ const UPLOAD_BYTES: u64 = 18_000_000;
 /// A worker's scratch buffers and allocator caches come out of the headroom, at one worker for each such amount.
 const LIMIT_PER_WORKER: u64 = 40_000_000;
 
-/// The shares of a job's memory. They add up to three quarters of what the program itself leaves; the rest
+/// The shares of a job's memory. They add up to about three quarters of what the program itself leaves; the rest
 /// is headroom for the allocator.
 #[derive(Debug, Clone)]
 pub struct Memory {
@@ -31,6 +31,8 @@ pub struct Memory {
     pub sink: Share,
     /// Rows that wait to be sorted.
     pub sort: Share,
+    /// Rows that come back from a spool after a sort, while that still holds the morsels' share.
+    pub spool: Share,
     /// Parts on their way to an object store.
     pub upload: Share,
 }
@@ -49,9 +51,9 @@ impl Memory {
         };
         // An upload needs room for a part, and little more.
         let upload = (100 * UPLOAD_BYTES).div_ceil(limit - FIXED_COST).clamp(2, 14);
-        let [read_ahead, morsels, sink, sort, upload] =
-            if sorts { [4, 14, 21, 36 - upload, upload] } else { [7, 22, 32, 0, 14] }.map(share);
-        Ok(Self { limit, read_ahead, morsels, sink, sort, upload })
+        let [read_ahead, morsels, sink, sort, spool, upload] =
+            if sorts { [4, 14, 21, 36 - upload, 2, upload] } else { [7, 22, 32, 0, 2, 14] }.map(share);
+        Ok(Self { limit, read_ahead, morsels, sink, sort, spool, upload })
     }
 
     pub fn limit(&self) -> ByteSize {

@@ -151,7 +151,7 @@ fn crs84() -> Value {
 impl FromStr for Crs {
     type Err = String;
 
-    /// Reads `EPSG:3857`, `3857`, `srid:3857`, `OGC:CRS84`, WKT, PROJJSON or a PROJ string. `srid:0` is the unknown CRS.
+    /// Reads `EPSG:3857`, `3857`, `srid:3857`, `OGC:CRS84`, an OGC URN, WKT, PROJJSON or a PROJ string. `srid:0` is the unknown CRS.
     fn from_str(text: &str) -> Result<Self, String> {
         if text.trim_start().starts_with('{') {
             let definition =
@@ -159,6 +159,11 @@ impl FromStr for Crs {
             return Ok(Self::Projjson(Arc::new(definition)));
         }
         let upper = text.trim().to_ascii_uppercase();
+        // The middle part of a URN is a version.
+        let urn = upper
+            .strip_prefix("URN:OGC:DEF:CRS:")
+            .and_then(|urn| Some((urn.split_once(':')?.0, urn.rsplit_once(':')?.1)));
+        let upper = urn.map_or(upper.clone(), |(authority, code)| format!("{authority}:{code}"));
         let code = upper.strip_prefix("EPSG:").or_else(|| upper.strip_prefix("SRID:")).unwrap_or(&upper);
         match (upper.as_str(), code.parse()) {
             ("SRID:0", _) => Ok(Self::Unknown),

@@ -25,6 +25,14 @@ impl<'a> Cursor<'a> {
         f64::from_le_bytes(self.take())
     }
 
+    /// Takes a point's numbers if all are NaN.
+    pub fn takes_empty_point(&mut self, kind: Kind) -> bool {
+        let mut after = *self;
+        let is_empty = (0..kind.dimensions()).all(|_| after.number().is_nan());
+        *self = if is_empty { after } else { *self };
+        is_empty
+    }
+
     /// In little-endian order.
     fn take<const N: usize>(&mut self) -> [u8; N] {
         let (&(mut bytes), rest) = self.rest.split_first_chunk().expect("the length was checked");

@@ -46,7 +46,7 @@ impl Kind {
         if self.shape() <= 3 { Self(self.0 + 3) } else { self }
     }
 
-    pub(crate) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         SHAPES[usize::from(self.shape() - 1)]
     }
 

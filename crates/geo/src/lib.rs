@@ -3,6 +3,7 @@
 mod bbox;
 mod crs;
 mod cursor;
+mod geojson;
 mod hilbert;
 mod kind;
 mod measure;
@@ -15,6 +16,7 @@ mod wkt;
 
 pub use bbox::Bbox;
 pub use crs::Crs;
+pub use geojson::wkb_to_geojson;
 pub use hilbert::Hilbert;
 pub use kind::Kind;
 pub use measure::{Measure, is_counterclockwise, measure};

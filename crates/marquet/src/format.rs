@@ -3,12 +3,15 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
-use arrow_schema::SchemaRef;
-use marquet_csv::{Delimiter, TextOptions, TextSink, TextSource, Typing};
+use arrow_schema::{Schema, SchemaRef};
+use marquet_csv::{Delimiter, TextOptions, TextSource, Typing, text_sink};
+use marquet_dataset::derived_by;
 use marquet_flow::{Context, Error, Result};
 use marquet_ipc::{ArrowSink, ArrowSource};
+use marquet_json::{Form, JsonOptions, JsonSource, json_sink};
 use marquet_parquet::{ParquetOptions, ParquetSink, ParquetSource, add_geo_key};
 use marquet_store::{Input, Location, Output, Wrapper};
+use marquet_table::json::{Provenance, Records};
 use marquet_table::{Sink, Source};
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +26,13 @@ pub enum Format {
     Csv,
     /// Tab-separated text.
     Tsv,
+    /// JSON records. On input, GeoJSON and STAC are recognised by their content.
+    Json,
+    /// STAC items.
+    Stac,
+    /// GeoJSON features.
+    #[serde(rename = "geojson")]
+    GeoJson,
     /// Parquet, which is GeoParquet if there is geometry.
     Parquet,
     /// Arrow IPC, as a file or a stream.
@@ -30,15 +40,18 @@ pub enum Format {
 }
 
 /// Each format's own name comes first.
-const EXTENSIONS: [(Format, &[&str]); 4] = [
+const EXTENSIONS: [(Format, &[&str]); 7] = [
     (Format::Csv, &["csv"]),
     (Format::Tsv, &["tsv", "tab"]),
+    (Format::Json, &["json", "ndjson", "jsonl"]),
+    (Format::Stac, &["stac"]),
+    (Format::GeoJson, &["geojson", "geojsonl", "geojsons", "geojsonseq"]),
     (Format::Parquet, &["parquet", "geoparquet", "parq", "pq"]),
     (Format::Arrow, &["arrow", "arrows", "feather", "ipc"]),
 ];
 
 /// Text that is not delimited would otherwise be read as if it were.
-const OTHER_TEXT: [&str; 9] = ["json", "geojson", "ndjson", "jsonl", "geojsonl", "xml", "gml", "kml", "html"];
+const OTHER_TEXT: [&str; 4] = ["xml", "gml", "kml", "html"];
 
 impl FromStr for Format {
     type Err = Error;
@@ -46,15 +59,26 @@ impl FromStr for Format {
     fn from_str(text: &str) -> Result<Self> {
         let known =
             EXTENSIONS.iter().find(|(_, names)| names.iter().any(|name| text.eq_ignore_ascii_case(name)));
-        known
-            .map(|(format, _)| *format)
-            .ok_or_else(|| Error::usage(format!("{text:?} is not a format: use csv, tsv, parquet or arrow")))
+        known.map(|(format, _)| *format).ok_or_else(|| {
+            Error::usage(format!(
+                "{text:?} is not a format: use csv, tsv, json, stac, geojson, parquet or arrow"
+            ))
+        })
     }
 }
 
 /// The extension before any that names a compression.
 pub(crate) fn extension(location: &Location) -> Option<String> {
     Wrapper::split_name(&location.name()).0.rsplit_once('.').map(|(_, extension)| extension.to_lowercase())
+}
+
+/// A header line of delimited text may start with a bracket too, but not so.
+fn looks_like_json(magic: &[u8]) -> bool {
+    let mut marks = magic.iter().filter(|byte| byte.is_ascii_graphic());
+    matches!(
+        [marks.next(), marks.next()],
+        [Some(b'{'), None | Some(b'"' | b'}')] | [Some(b'['), None | Some(b'{' | b']')]
+    )
 }
 
 impl Format {
@@ -74,12 +98,12 @@ impl Format {
     pub(crate) fn of_input(input: &Input, context: &Context) -> Result<Self> {
         let location = &input.file().location;
         let named = Self::from_name(location);
-        if named == Some(Self::Parquet) {
-            return Ok(Self::Parquet);
+        if named == Some(Self::Parquet) || input.is_api() {
+            return Ok(if input.is_api() { Self::Json } else { Self::Parquet });
         }
         let magic = input.magic(context)?;
         let other = extension(location).filter(|extension| OTHER_TEXT.contains(&extension.as_str()));
-        match (Self::from_magic(&magic).or(named), other) {
+        match (Self::from_magic(&magic).or(named).or(looks_like_json(&magic).then_some(Self::Json)), other) {
             _ if magic.starts_with(b"PK\x03\x04") => {
                 Err(Error::data("it is a zip archive or an Excel workbook")
                     .with_hint("Unpack it, or save it as CSV"))
@@ -95,10 +119,10 @@ impl Format {
             options.to.or_else(|| Self::from_name(location)).or(location.is_stream().then_some(Self::Csv));
         let format = format.ok_or_else(|| {
             Error::usage("its name does not say which format to write")
-                .with_hint("End it in .parquet, .csv, .tsv or .arrow, or give --to")
+                .with_hint("End it in .parquet, .csv, .tsv, .json, .geojson or .arrow, or give --to")
         })?;
-        if !format.is_text() && Wrapper::split_name(&location.name()).1.is_some() {
-            return Err(Error::usage("only CSV and TSV are compressed as a whole")
+        if !format.is_text() && !format.is_json() && Wrapper::split_name(&location.name()).1.is_some() {
+            return Err(Error::usage("only text is compressed as a whole")
                 .with_hint("For Parquet, use --compression"));
         }
         if format != Self::Parquet && options.parquet() != ParquetOptions::default() {
@@ -118,36 +142,77 @@ impl Format {
         matches!(self, Self::Csv | Self::Tsv)
     }
 
+    pub(crate) fn is_json(self) -> bool {
+        matches!(self, Self::Json | Self::Stac | Self::GeoJson)
+    }
+
+    /// A file that is JSON by its name alone gets back whatever kind of record the table came from.
+    pub(crate) fn json_form(
+        self,
+        location: &Location,
+        schema: &Schema,
+        options: &WriteOptions,
+    ) -> Option<Form> {
+        let is_lines = Self::from_name(location).is_some()
+            && !matches!(extension(location).as_deref(), Some("json" | "geojson"));
+        match self {
+            Self::Json => Some(Form::Lines(
+                Provenance::of(schema)
+                    .filter(|_| options.to.is_none())
+                    .map_or(Records::Plain, |known| known.records),
+            )),
+            Self::Stac => Some(Form::Lines(Records::Items)),
+            Self::GeoJson => {
+                Some(if is_lines { Form::Lines(Records::Features) } else { Form::FeatureCollection })
+            }
+            _ => None,
+        }
+    }
+
     fn delimiter(self) -> Delimiter {
         if self == Self::Tsv { Delimiter::TAB } else { Delimiter::COMMA }
     }
 
-    /// Opens files that are all text, or all of one other format.
+    /// Opens files that are all delimited text, all JSON, or all of one other format.
     pub(crate) fn open(
         files: &[(Self, Input)],
         options: &ReadOptions,
         typing: Typing,
+        json: Option<JsonOptions>,
         context: &Context,
     ) -> Result<Arc<dyn Source>> {
         let (format, first) = &files[0];
-        if let Some((_, other)) =
-            files.iter().find(|(other, _)| other != format && !(other.is_text() && format.is_text()))
-        {
+        if let Some((_, other)) = files.iter().find(|(other, _)| {
+            other != format && !(other.is_text() && format.is_text() || other.is_json() && format.is_json())
+        }) {
             return Err(Error::usage(format!(
                 "{} and {} are of different formats",
                 first.name(),
                 other.name()
             )));
         }
-        if !format.is_text() && options.text() != TextOptions::default() {
-            return Err(Error::usage(
-                "it is not text, so options such as --type, --null and --delimiter do not apply",
-            )
+        let text = options.text();
+        let of_delimited = if format.is_json() {
+            TextOptions { encoding: None, types: Vec::new(), chunk_bytes: None, ..text }
+        } else {
+            text
+        };
+        if !format.is_text() && of_delimited != TextOptions::default() {
+            let options =
+                if format.is_json() { "--null and --delimiter" } else { "--type, --null and --delimiter" };
+            return Err(Error::usage(format!(
+                "it is not delimited text, so options such as {options} do not apply"
+            ))
             .in_file(first.name()));
         }
         let inputs = files.iter().map(|(_, input)| input.clone()).collect();
         Ok(match format {
             Self::Parquet => Arc::new(ParquetSource::open(inputs, context)?),
+            Self::Json | Self::Stac | Self::GeoJson => Arc::new(JsonSource::open(
+                inputs,
+                json.ok_or_else(|| Error::internal("JSON has no options"))?,
+                context,
+            )?),
             Self::Arrow => Arc::new(ArrowSource::open(inputs, context)?),
             Self::Csv | Self::Tsv => {
                 let inputs =
@@ -177,8 +242,17 @@ impl Format {
             }
             Self::Arrow => Box::new(ArrowSink::file(output, &add_geo_key(schema)?)?),
             Self::Csv | Self::Tsv => {
-                let wrapper = Wrapper::split_name(&target.name()).1;
-                Box::new(TextSink::new(output, schema, self.delimiter(), options.raw_text, wrapper, context)?)
+                Box::new(text_sink(output, schema, self.delimiter(), options.raw_text, context)?)
+            }
+            Self::Json | Self::Stac | Self::GeoJson => {
+                let derived = schema
+                    .fields()
+                    .iter()
+                    .filter(|field| derived_by(field).is_some())
+                    .map(|field| field.name().clone());
+                let form = self.json_form(target, schema, options).unwrap_or(Form::FeatureCollection);
+                let left_out = derived.filter(|_| Provenance::of(schema).is_some());
+                Box::new(json_sink(output, schema, form, left_out.collect(), context)?)
             }
         })
     }

@@ -76,6 +76,7 @@ impl Frames {
             edges: united.edges.clone().filter(|_| target.is_lon_lat()),
             ..united.clone()
         };
+        moved.details.has_own_covering &= target.is_wgs84();
         for (geometry, extent) in &self.all {
             let shift = reprojection(&geometry.crs, target, *extent)?.1;
             if geometry.details.epoch != moved.details.epoch

@@ -9,8 +9,11 @@ use marquet_csv::Typing;
 use marquet_dataset::{DATASET_KEY, declared_keys, with_dataset_key};
 use marquet_flow::{Context, Error, Result};
 use marquet_geo::{Bbox, Crs};
+use marquet_json::JsonOptions;
 use marquet_parquet::take_geo_key;
-use marquet_table::{Details, Geometry, Source, find_column, primary_geometry, unite_schemas};
+use marquet_table::{
+    Details, Geometry, Projection, Source, find_column, geometry_columns, primary_geometry, unite_schemas,
+};
 
 use crate::listing::Files;
 use crate::{Format, Options};
@@ -34,10 +37,38 @@ pub struct Inputs {
 
 impl Inputs {
     /// With [`Typing::Fixed`], that schema stands for the union.
-    pub fn open(files: Files, options: &Options, typing: Typing, context: &Context) -> Result<Self> {
+    pub fn open(
+        files: Files,
+        options: &Options,
+        typing: Typing,
+        json: Option<JsonOptions>,
+        context: &Context,
+    ) -> Result<Self> {
         let fixed = if let Typing::Fixed(schema) = &typing { Some(schema.clone()) } else { None };
-        let source = Format::open(&files.inputs, &options.read, typing, context)?;
+        let source = Format::open(&files.inputs, &options.read, typing, json, context)?;
         Self::new(files, source, fixed, options, context)
+    }
+
+    /// The files of a dataset as they are.
+    pub fn of_parquet(files: Files, context: &Context) -> Result<Self> {
+        Self::open(files, &Options::default(), Typing::FromHead, None, context)
+    }
+
+    /// It is an error if a file has a column that the schema lacks.
+    pub fn check_within(&self, schema: &Schema) -> Result<()> {
+        for (own, (_, input)) in self.source.schemas().iter().zip(&self.files.inputs) {
+            let coverings: Vec<_> = geometry_columns(own)?
+                .into_iter()
+                .filter_map(|(_, geometry)| geometry.details.covering)
+                .collect();
+            let known = Projection::leaves(schema).drop_from(own);
+            if let Some(extra) = known.fields().iter().find(|field| !coverings.contains(field.name())) {
+                return Err(Error::schema("--schema does not have it, or all its parts")
+                    .in_file(input.name())
+                    .in_column(extra.name()));
+            }
+        }
+        Ok(())
     }
 
     /// The same files under their source's better guess.

@@ -1,12 +1,15 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use arrow_schema::{DataType, Field, Fields, Schema};
 use marquet_csv::Typing;
 use marquet_dataset::KeyFilter;
 use marquet_flow::{ByteSize, Cancel, Context, Error, ErrorKind, Progress, Result};
-use marquet_geo::{Crs, Shape};
+use marquet_geo::Crs;
+use marquet_json::Form;
 use marquet_store::{Folder, Location, Storage};
-use marquet_table::{Plan, Sql};
+use marquet_table::json::{Provenance, Records};
+use marquet_table::{Geometry, Plan, Sql, primary_geometry};
 
 use crate::inputs::Inputs;
 use crate::listing::{Files, Finder};
@@ -14,19 +17,22 @@ use crate::options::storage_options;
 use crate::query::Query;
 use crate::rejects::Rejects;
 use crate::rows::Rows;
+use crate::shape::Loaded;
 use crate::target::{Mode, Target};
-use crate::{Format, Options, Split, Summary};
+use crate::{Format, Options, Setting, Split, Summary};
+
+const MOST_LISTED: usize = 10;
 
 /// Inputs and options, ready to be converted, read or planned. Nothing is opened until then.
 pub struct Job {
     scope: Scope,
     pub(crate) options: Options,
     pub(crate) context: Context,
-    storage: Storage,
+    pub(crate) storage: Storage,
     pub(crate) output_storage: Storage,
     pub(crate) rejects: Option<Location>,
     /// The shape of `--intersects`, in each CRS that it has been needed in.
-    pub(crate) shapes: Mutex<Vec<(Crs, Arc<Shape>)>>,
+    pub(crate) shapes: Mutex<Vec<Loaded>>,
     /// The dataset that is held, from staging until the commit.
     pub(crate) folder: Mutex<Option<Folder>>,
     started: Instant,
@@ -39,7 +45,22 @@ enum Scope {
     Part(Box<Split>),
 }
 
-/// A job after its preflight: nothing but footers and the heads of text files has been read.
+impl Scope {
+    fn locations(&self) -> &[Location] {
+        match self {
+            Self::Whole(locations) => locations,
+            Self::Part(split) => std::slice::from_ref(&split.file.location),
+        }
+    }
+}
+
+/// Also takes curl's `Name: value`, whose value may hold `=`.
+fn header(name: &str, value: &str) -> (String, String) {
+    let text = if name.is_empty() { value.to_owned() } else { format!("{name}={value}") };
+    text.split_once([':', '=']).map(|(name, value)| (name.into(), value.into())).unwrap_or_default()
+}
+
+/// A job after its preflight: nothing has been read but footers, the heads of text files, and JSON without a schema.
 pub(crate) struct Planned {
     pub inputs: Inputs,
     pub query: Query,
@@ -75,6 +96,10 @@ impl Job {
             &storage_options(&options.run.storage_options)?,
             options.run.max_requests,
         )?;
+        let headers: Vec<_> =
+            options.read.headers.iter().map(|Setting(name, value)| header(name, value)).collect();
+        let storage = storage
+            .with_headers(scope.locations(), headers.iter().map(|(name, value)| (&**name, &**value)))?;
         let output_storage = match &options.write.output_storage_options[..] {
             [] => storage.clone(),
             settings => storage.with_options(&storage_options(settings)?),
@@ -139,10 +164,7 @@ impl Job {
     }
 
     pub(crate) fn locations(&self) -> &[Location] {
-        match &self.scope {
-            Scope::Whole(locations) => locations,
-            Scope::Part(split) => std::slice::from_ref(&split.file.location),
-        }
+        self.scope.locations()
     }
 
     pub(crate) fn find_files(&self, target: Option<&Target>, filter: Option<&KeyFilter>) -> Result<Files> {
@@ -152,6 +174,7 @@ impl Job {
                 context: &self.context,
                 from: self.options.read.from,
                 target,
+                searches: !self.options.read.search.is_empty(),
                 rejects: self.rejects.as_ref(),
             };
             return finder.find(self.locations(), filter);
@@ -209,14 +232,85 @@ impl Job {
             }
             _ => Typing::FromHead,
         };
-        self.plan(Inputs::open(files, options, typing, &self.context)?)
+        self.plan(self.open_inputs(files, typing)?)
     }
 
-    pub(crate) fn plan_files(&self, files: Files) -> Result<Planned> {
-        self.plan(Inputs::open(files, &self.options, Typing::FromHead, &self.context)?)
+    pub(crate) fn open_inputs(&self, files: Files, typing: Typing) -> Result<Inputs> {
+        let (options, context) = (&self.options, &self.context);
+        let (given, json_schemas) = match &typing {
+            Typing::Fixed(schema) => (Some(schema.clone()), Default::default()),
+            _ => self.given_schemas()?,
+        };
+        if files.inputs[0].0.is_json() {
+            let json = self.json_options(&files, given, json_schemas)?;
+            return Inputs::open(files, options, typing, Some(json), context);
+        }
+        if json_schemas.uses_extensions
+            || !json_schemas.given.is_empty()
+            || !options.read.collection_files.is_empty()
+        {
+            return Err(Error::usage("JSON Schemas and --collection-file apply only to JSON input"));
+        }
+        let Some(given) = given.filter(|_| self.is_whole()) else {
+            return Inputs::open(files, options, typing, None, context);
+        };
+        let is_made = |field: &Arc<Field>| {
+            (!options.read.xy.is_empty() || options.read.wkt.is_some())
+                && matches!(Geometry::of(field), Ok(Some(_)))
+        };
+        let wkt = options.read.wkt.iter().map(|name| Arc::new(Field::new(name, DataType::Utf8, true)));
+        let fields: Fields =
+            given.fields().iter().filter(|field| !is_made(field)).cloned().chain(wkt).collect();
+        let given = Arc::new(Schema::new(fields).with_metadata(given.metadata().clone()));
+        let inputs = Inputs::open(files, options, Typing::Fixed(given.clone()), None, context)?;
+        inputs.check_within(&given).map(|()| inputs)
     }
 
-    pub(crate) fn plan(&self, mut inputs: Inputs) -> Result<Planned> {
+    pub(crate) fn plan(&self, inputs: Inputs) -> Result<Planned> {
+        let planned = self.plan_as_given(inputs)?;
+        let (schema, write) = (&planned.query.schema, &self.options.write);
+        if let Some(paths) =
+            Provenance::of(schema).map(|known| known.text_columns).filter(|paths| !paths.is_empty())
+        {
+            let paths: Vec<_> = paths.iter().map(|path| format!("{:?}", path.join("."))).collect();
+            let (listed, more) = paths.split_at(paths.len().min(MOST_LISTED));
+            let more = if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
+            self.context.progress.note(
+                "json_text",
+                format!("no one type holds the values of {}{more}, so they are JSON text", listed.join(", ")),
+            );
+        }
+        let form = planned
+            .inputs
+            .files
+            .output
+            .as_ref()
+            .and_then(|target| target.format.json_form(&target.location, schema, write));
+        match primary_geometry(schema)?.filter(|(_, geometry)| form.is_some() && !geometry.crs.is_wgs84()) {
+            None => Ok(planned),
+            Some((name, geometry)) if form == Some(Form::Lines(Records::Plain)) => {
+                self.context.progress.note(
+                    "crs_dropped",
+                    format!("JSON cannot record that the CRS of {name:?} is {}", geometry.crs),
+                );
+                Ok(planned)
+            }
+            Some(_) if self.options.select.dst_crs.is_some() => {
+                Err(Error::usage("GeoJSON and STAC are in lon/lat, so --dst-crs does not apply"))
+            }
+            Some((_, geometry)) => {
+                self.context.progress.note(
+                    "reprojected",
+                    format!("the geometry was reprojected from {} to lon/lat", geometry.crs),
+                );
+                let mut options = self.options.clone();
+                options.select.dst_crs = Some(Crs::wgs84());
+                self.with(options).plan_as_given(planned.inputs)
+            }
+        }
+    }
+
+    fn plan_as_given(&self, mut inputs: Inputs) -> Result<Planned> {
         if let Scope::Part(split) = &self.scope {
             inputs.extents = split.extent.map(|extent| vec![extent]);
         }
@@ -260,7 +354,8 @@ impl Job {
 
     /// Where only a part of the data is seen, a box that misses it says nothing of the box.
     fn may_miss(&self, inputs: &Inputs) -> bool {
-        self.options.gates.allow_empty || !inputs.files.is_complete
+        let is_search = inputs.files.inputs.iter().any(|(_, input)| input.is_api());
+        self.options.gates.allow_empty || !inputs.files.is_complete || is_search
     }
 
     pub(crate) fn start(&self, planned: &Planned) -> Result<Rows> {

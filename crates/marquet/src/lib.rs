@@ -23,6 +23,7 @@
 #![warn(missing_docs)]
 
 mod check;
+mod covering;
 mod dataset;
 mod explain;
 mod extent;
@@ -32,12 +33,14 @@ mod gates;
 mod inputs;
 mod inspect;
 mod job;
+mod json;
 mod listing;
 mod options;
 mod query;
 mod reader;
 mod rejects;
 mod rows;
+mod schema;
 mod shape;
 mod split;
 mod summary;
@@ -50,7 +53,7 @@ pub use arrow_schema;
 pub use check::{Finding, Level, Verdict};
 pub use explain::Explanation;
 pub use format::Format;
-pub use inspect::{ColumnInfo, GeometryInfo, Inspection, Layout};
+pub use inspect::{ColumnInfo, Difference, GeometryInfo, Inspection, Layout, Variant};
 pub use job::Job;
 pub use marquet_csv::{ColumnType, Delimiter, Quote};
 pub use marquet_flow::{ByteSize, Cancel, Counter, Error, ErrorKind, Note, Position, Progress, Result};
@@ -60,6 +63,7 @@ pub use options::{
     CheckOptions, Gates, Options, ReadOptions, RunOptions, SelectOptions, Setting, WriteOptions,
 };
 pub use reader::Reader;
+pub use schema::SchemaFile;
 pub use split::Split;
 pub use summary::Summary;
 pub use write::Staged;

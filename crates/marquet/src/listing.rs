@@ -4,6 +4,7 @@ use std::path::Path;
 
 use marquet_dataset::{KeyFilter, Keys};
 use marquet_flow::{Context, Error, ErrorKind, Result, counted};
+use marquet_json::is_api_url;
 use marquet_store::{Input, Listing, Location, Storage};
 
 use crate::Format;
@@ -25,6 +26,7 @@ pub struct Files {
     pub in_output: Vec<Option<String>>,
     /// The same for what the user named. The output itself has an empty path.
     pub roots_in_output: Vec<String>,
+    pub output: Option<Target>,
 }
 
 /// A file with its path below its root, and below the output's.
@@ -45,6 +47,7 @@ impl Files {
             is_complete: true,
             in_output: vec![None; total],
             roots_in_output: Vec::new(),
+            output: None,
         }
     }
 
@@ -79,6 +82,8 @@ pub struct Finder<'a> {
     /// A directory or glob never includes one of the job's outputs.
     pub target: Option<&'a Target>,
     pub rejects: Option<&'a Location>,
+    /// `--search` was given.
+    pub searches: bool,
 }
 
 impl Finder<'_> {
@@ -116,7 +121,15 @@ impl Finder<'_> {
             is_complete,
             in_output,
             roots_in_output,
+            output: self.target.cloned(),
         })
+    }
+
+    /// An API is not probed as a file is, since its answer depends on the search.
+    fn is_api(&self, location: &Location) -> bool {
+        let is_root =
+            self.searches && matches!(location, Location::Http(_)) && Format::from_name(location).is_none();
+        self.from.is_none_or(Format::is_json) && (is_api_url(location) || is_root)
     }
 
     /// Also returns the paths in the output of the locations that lie in it.
@@ -126,8 +139,18 @@ impl Finder<'_> {
         filter: Option<&KeyFilter>,
     ) -> Result<(Vec<Found>, Vec<String>)> {
         let (mut found, mut roots, shared) = (Vec::new(), Vec::new(), common_directory(locations));
+        let (apis, files): (Vec<_>, Vec<_>) =
+            locations.iter().cloned().partition(|location| self.is_api(location));
+        if self.searches && apis.is_empty() {
+            return Err(Error::usage("--search needs the URL of a STAC API as input"));
+        }
+        found.extend(apis.into_iter().map(|api| Found {
+            path: String::new(),
+            in_output: None,
+            input: Input::api(api),
+        }));
         for (location, mut listing) in
-            locations.iter().zip(self.storage.list(locations, filter.map(|filter| filter as _))?)
+            files.iter().zip(self.storage.list(&files, filter.map(|filter| filter as _))?)
         {
             let inside = self.target.and_then(|target| target.path_of(&listing.root));
             let outputs = self
@@ -165,16 +188,22 @@ impl Finder<'_> {
         Ok((found, roots))
     }
 
-    /// The Parquet files if there are any, or else the other files of a known format.
+    /// The Parquet files if there are any, or else JSON or the other known formats, whichever are more.
     fn without_side_files(&self, listing: Listing) -> Result<Vec<(String, Input)>> {
         let (from, known) = (self.from, with_formats(listing, self.from, self.context)?);
-        let is_parquet = from.map_or_else(
-            || known.iter().any(|(format, _)| *format == Some(Format::Parquet)),
-            |from| from == Format::Parquet,
+        let family = |format: Format| (format == Format::Parquet, format.is_json());
+        let count = |wanted| known.iter().filter(|(format, _)| format.map(family) == Some(wanted)).count();
+        let wanted = from.map_or_else(
+            || {
+                (
+                    count((true, false)) > 0,
+                    count((true, false)) == 0 && count((false, true)) > count((false, false)),
+                )
+            },
+            family,
         );
-        let (data, others): (Vec<_>, Vec<_>) = known
-            .into_iter()
-            .partition(|(format, _)| format.is_some_and(|format| (format == Format::Parquet) == is_parquet));
+        let (data, others): (Vec<_>, Vec<_>) =
+            known.into_iter().partition(|(format, _)| format.map(family) == Some(wanted));
         if let Some((_, (_, example))) = others.first() {
             self.context.progress.note(
                 "skipped_files",

@@ -44,7 +44,7 @@ pub struct Options {
 #[serde(default)]
 #[non_exhaustive]
 pub struct ReadOptions {
-    /// The input's format: csv, tsv, parquet or arrow. By default its name and first bytes decide
+    /// The input's format: csv, tsv, json, stac, geojson, parquet or arrow. By default its name and first bytes decide
     #[cfg_attr(feature = "clap", arg(long, value_name = "FORMAT"))]
     pub from: Option<Format>,
     /// The text's encoding, such as latin-1. By default UTF-8, or what a byte-order mark says
@@ -68,9 +68,26 @@ pub struct ReadOptions {
     /// Text that means null in every column; may be repeated
     #[cfg_attr(feature = "clap", arg(long, value_name = "TEXT", allow_negative_numbers = true))]
     pub null: Vec<String>,
-    /// A text column's type, such as zip=text or price=decimal(9,2); may be repeated
+    /// A text or JSON column's type, such as zip=text or price=decimal(9,2); may be repeated
     #[cfg_attr(feature = "clap", arg(long = "type", value_name = "COL=TYPE"))]
     pub types: Vec<Setting<ColumnType>>,
+    /// A Parquet or Arrow file, or what `inspect --schema` prints, whose columns all rows must fit. Or, for JSON,
+    /// JSON Schema files that fix some types, or `stac` for those that the items name; may be repeated
+    #[cfg_attr(feature = "clap", arg(long, value_name = "FILE"))]
+    pub schema: Vec<String>,
+    /// A directory with copies of the JSON Schemas that --schema stac would fetch
+    #[cfg_attr(feature = "clap", arg(long, value_name = "DIR"))]
+    pub schema_dir: Option<String>,
+    /// A STAC Collection for the footer; may be repeated
+    #[cfg_attr(feature = "clap", arg(long = "collection-file", value_name = "FILE"))]
+    pub collection_files: Vec<String>,
+    /// A parameter of a STAC API search, such as collections, datetime, query or filter; may be repeated
+    #[cfg_attr(feature = "clap", arg(long, value_name = "K=V"))]
+    pub search: Vec<Setting<String>>,
+    /// An HTTP header, sent only to the hosts of the inputs; may be repeated
+    #[cfg_attr(feature = "clap", arg(long = "header", value_name = "K=V"))]
+    #[serde(skip)]
+    pub headers: Vec<Setting<String>>,
     /// Keep the types guessed from the head of the text; a later misfit is a bad row
     #[cfg_attr(feature = "clap", arg(long))]
     pub no_widen: bool,
@@ -149,7 +166,7 @@ pub struct SelectOptions {
 #[cfg_attr(feature = "clap", derive(clap::Args))]
 #[non_exhaustive]
 pub struct WriteOptions {
-    /// The output's format: csv, tsv, parquet or arrow. By default its name decides, and `-` is csv
+    /// The output's format: csv, tsv, json, stac, geojson, parquet or arrow. By default its name decides, and `-` is csv
     #[cfg_attr(feature = "clap", arg(long, value_name = "FORMAT"))]
     pub to: Option<Format>,
     /// Write a dataset of KEY=VALUE directories, by columns or expressions such as 'state, year(ts)'

@@ -12,6 +12,7 @@ use marquet_table::{
     geometry_columns, primary_geometry, with_stages,
 };
 
+use crate::covering::OwnCovering;
 use crate::extent::Extent;
 use crate::frames::{Frames, ShapeIn, Spatial};
 use crate::inputs::Inputs;
@@ -36,6 +37,7 @@ pub struct Query {
     /// The schema that the gates judge: the inputs', with any geometry that is made.
     pub located: SchemaRef,
     pub frames: Option<Frames>,
+    own_covering: Option<Arc<OwnCovering>>,
 }
 
 #[derive(Clone)]
@@ -102,6 +104,11 @@ impl Query {
             .into_iter()
             .flatten()
             .any(|target| frames.iter().any(|frames| frames.lack_needed_extent(target)))
+    }
+
+    /// The schema to write, once a sort has seen all rows.
+    pub fn judged(&self, schema: &SchemaRef) -> Result<SchemaRef> {
+        self.own_covering.as_ref().map_or(Ok(schema.clone()), |covering| covering.judged(schema))
     }
 
     /// Adds stages that see the rows as the source gives them.
@@ -337,6 +344,8 @@ impl Steps {
                 is_applied,
             )?);
         }
+        let own_covering = OwnCovering::of(&self.output)?.filter(|_| !sorts.is_empty());
+        stages.extend(own_covering.clone().map(|covering| covering as _));
         stages.extend(sorts.first().map_or(Some(Arc::new(Conform(self.output.clone())) as _), |first| {
             first.is_applied.then(|| first.stage.clone() as _)
         }));
@@ -352,12 +361,13 @@ impl Steps {
             extent,
             located: self.located,
             frames: self.frames,
+            own_covering,
         })
     }
 }
 
 fn find_boxes(schema: &Schema) -> Result<Arc<dyn Stage>> {
-    Ok(Arc::new(FindBoxes(geometry_columns(schema)?.into_iter().map(|(name, _)| name.into()).collect())))
+    Ok(Arc::new(FindBoxes::of(schema)?))
 }
 
 /// The filter runs as soon as the columns that it reads have been added.

@@ -13,18 +13,49 @@ use crate::format::extension;
 use crate::frames::reprojection;
 use crate::{Delimiter, Job, Options, Reader};
 
+/// A larger geometry is not sent to a server.
+const MOST_SENT_BYTES: usize = 100_000;
+
+/// The shape in one CRS.
+#[derive(Clone)]
+pub struct Loaded {
+    crs: Crs,
+    pub shape: Arc<Shape>,
+    /// Set if it is one small geometry.
+    pub only_wkb: Option<Vec<u8>>,
+}
+
+#[derive(Default)]
+struct Builder {
+    shape: ShapeBuilder,
+    geometries: usize,
+    only: Option<Vec<u8>>,
+}
+
+impl Builder {
+    fn add(&mut self, wkb: &[u8]) -> Result<(), marquet_geo::WkbError> {
+        self.geometries += 1;
+        self.only = (self.geometries == 1 && wkb.len() <= MOST_SENT_BYTES).then(|| wkb.to_vec());
+        self.shape.add(wkb)
+    }
+}
+
 impl Job {
     pub(crate) fn shape_in(&self, crs: &Crs) -> Result<Option<Arc<Shape>>> {
-        let Some(text) = &self.options.select.intersects else { return Ok(None) };
-        let mut shapes = self.shapes.lock().map_err(Error::internal)?;
-        if !shapes.iter().any(|(known, _)| known == crs) {
-            shapes.push((crs.clone(), Arc::new(self.load_shape(text, crs)?)));
-        }
-        Ok(shapes.iter().find(|(known, _)| known == crs).map(|(_, shape)| shape.clone()))
+        Ok(self.loaded_shape(crs)?.map(|loaded| loaded.shape))
     }
 
-    fn load_shape(&self, text: &str, target: &Crs) -> Result<Shape> {
-        let (mut builder, mut wkb) = (ShapeBuilder::default(), Vec::new());
+    pub(crate) fn loaded_shape(&self, crs: &Crs) -> Result<Option<Loaded>> {
+        let Some(text) = &self.options.select.intersects else { return Ok(None) };
+        let mut shapes = self.shapes.lock().map_err(Error::internal)?;
+        if !shapes.iter().any(|known| known.crs == *crs) {
+            shapes.push(self.load_shape(text, crs)?);
+        }
+        Ok(shapes.iter().find(|known| known.crs == *crs).cloned())
+    }
+
+    fn load_shape(&self, text: &str, target: &Crs) -> Result<Loaded> {
+        let (mut builder, mut wkb) = (Builder::default(), Vec::new());
         let wkt_crs = self.options.select.bbox_crs.as_ref().unwrap_or(target);
         match wkt_to_wkb(text, &mut wkb) {
             Ok(srid) => {
@@ -55,14 +86,14 @@ impl Job {
                     .map_err(|error| error.in_file(location))?;
             }
         }
-        let shape = builder.finish();
+        let shape = builder.shape.finish();
         if shape.bbox().is_empty() {
             return Err(Error::data("the shape given to --intersects is empty"));
         }
-        Ok(shape)
+        Ok(Loaded { crs: target.clone(), shape: Arc::new(shape), only_wkb: builder.only })
     }
 
-    fn add_rows(&self, builder: &mut ShapeBuilder, reader: Reader) -> Result<()> {
+    fn add_rows(&self, builder: &mut Builder, reader: Reader) -> Result<()> {
         let (name, geometry) =
             primary_geometry(&reader.schema())?.ok_or_else(|| Error::schema("it has no geometry"))?;
         if geometry.edges.is_some() {
@@ -76,8 +107,8 @@ impl Job {
                 .flatten()
                 .try_for_each(|wkb| builder.add(wkb))
                 .map_err(Error::data)?;
-            if builder.bytes() > share.capacity() / 2 {
-                return Err(share.refusal(4 * builder.bytes(), "the index of the shape"));
+            if builder.shape.bytes() > share.capacity() / 2 {
+                return Err(share.refusal(4 * builder.shape.bytes(), "the index of the shape"));
             }
         }
         Ok(())

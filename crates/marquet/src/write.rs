@@ -97,8 +97,10 @@ impl Job {
 
     fn stage_file(&self, rows: &mut Rows, planned: &Planned, target: &Target) -> Result<(Staged, Summary)> {
         let output = self.output_storage.create(&target.location)?;
-        let mut sink =
-            target.format.sink(output, &planned.query.schema, &self.sink_options(planned), &self.context)?;
+        let sorted = (!planned.query.sorts.is_empty()).then(|| rows.next()).transpose()?.flatten();
+        let schema = planned.query.judged(&planned.query.schema)?;
+        let mut sink = target.format.sink(output, &schema, &self.sink_options(planned), &self.context)?;
+        sorted.into_iter().try_for_each(|first| sink.write(first))?;
         while let Some(morsel) = rows.next()? {
             sink.write(morsel)?;
         }

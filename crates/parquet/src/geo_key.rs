@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use marquet_flow::{Error, Result};
 use marquet_geo::{Bbox, Crs, Kind};
+use marquet_table::json::OWN_BOX;
 use marquet_table::{Boxes, Details, Geometry, geometry_columns, is_native_encoding, primary_geometry};
 use parquet::basic::EdgeInterpolationAlgorithm as Edges;
 use parquet::file::metadata::FileMetaData;
@@ -126,7 +127,7 @@ pub fn take_geo_key(schema: &SchemaRef) -> Result<SchemaRef> {
 pub fn add_geo_key(schema: &SchemaRef) -> Result<SchemaRef> {
     let Some((primary, _)) = primary_geometry(schema)? else { return Ok(schema.clone()) };
     let describe = |(name, mut geometry): (String, Geometry)| {
-        geometry.details.covering = None;
+        (geometry.details.covering, geometry.details.has_own_covering) = (None, false);
         (name, write_column(&geometry, &Observed::default()))
     };
     let key = write(
@@ -183,6 +184,7 @@ fn read_column(name: &str, column: &Value, primary: bool) -> Result<Declared> {
         epoch: column["epoch"].as_f64(),
         orientation: text("orientation"),
         covering: covering.as_ref().map(|paths| paths[0][0].clone()),
+        has_own_covering: false,
         other: other.map(|(key, value)| (key.clone(), value.clone())).collect(),
     };
     // Minima come first, then maxima, for two to four dimensions.
@@ -206,11 +208,13 @@ fn read_column(name: &str, column: &Value, primary: bool) -> Result<Declared> {
 pub struct Observed {
     pub extent: Bbox,
     pub kinds: BTreeSet<Kind>,
+    /// Some STAC item's `bbox` does not hold its geometry.
+    pub escapes_own_box: bool,
 }
 
 impl Default for Observed {
     fn default() -> Self {
-        Self { extent: Bbox::EMPTY, kinds: BTreeSet::new() }
+        Self { extent: Bbox::EMPTY, kinds: BTreeSet::new(), escapes_own_box: false }
     }
 }
 
@@ -223,6 +227,7 @@ impl Observed {
     pub fn add(&mut self, other: &Self) {
         self.extent.add(&other.extent);
         self.kinds.extend(&other.kinds);
+        self.escapes_own_box |= other.escapes_own_box;
     }
 
     /// The extent, unless there is none or curved edges may bulge out of it.
@@ -234,7 +239,9 @@ impl Observed {
 
 /// The metadata of one written column. `geometry`'s covering is the one that was written.
 pub fn write_column(geometry: &Geometry, observed: &Observed) -> Value {
-    let Details { epoch, orientation, covering, other, .. } = &geometry.details;
+    let Details { epoch, orientation, covering, has_own_covering, other, .. } = &geometry.details;
+    let covering =
+        covering.clone().or_else(|| (*has_own_covering && !observed.escapes_own_box).then(|| OWN_BOX.into()));
     let paths = |column: &String| {
         CORNERS.iter().map(|corner| (corner.to_string(), json!([column, corner]))).collect::<Map<_, _>>()
     };

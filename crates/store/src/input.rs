@@ -15,6 +15,7 @@ use crate::{Location, Storage, Wrapper};
 
 /// Enough to recognise any format.
 const MAGIC_BYTES: u64 = 16;
+const SMALL_BYTES: u64 = 128 << 10;
 
 /// One version of one file. It holds no credentials, unless the user put them in an HTTP URL.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +54,8 @@ enum Backend {
     Spooled(Arc<Pinned>),
     Pipe(Arc<Mutex<Pipe>>),
     Remote(Object),
+    /// Its reader makes its own requests.
+    Api,
 }
 
 /// Bytes that were asked for. Remote ones are on their way; local ones are read when they are taken.
@@ -90,7 +93,7 @@ impl Storage {
     }
 
     /// Starts to look for the one file at `location`, so that many can be looked for at once.
-    pub(crate) fn find(&self, location: &Location) -> impl FnOnce() -> Result<Input> + use<> {
+    pub fn find(&self, location: &Location) -> impl FnOnce() -> Result<Input> + use<> {
         let probe = location
             .is_remote()
             .then(|| Object::at(self, location).map(|object| object.probe(&self.context)));
@@ -126,6 +129,15 @@ impl Input {
     /// A local file that has not yet been given its name.
     pub(crate) fn stored_at(path: std::path::PathBuf, file: FileRef) -> Self {
         Self::new(file, Backend::Path(path))
+    }
+
+    /// An HTTP URL that is asked, not read.
+    pub fn api(location: Location) -> Self {
+        Self::new(FileRef { location, size: None, version: None }, Backend::Api)
+    }
+
+    pub fn is_api(&self) -> bool {
+        matches!(self.backend, Backend::Api)
     }
 
     pub(crate) fn spooled(content: File, file: FileRef) -> Self {
@@ -174,13 +186,21 @@ impl Input {
 
     /// The content from its start, decompressed if its first bytes say that it is compressed.
     pub fn read(&self, pass: Pass, context: &Context) -> Result<Box<dyn Read + Send>> {
-        let mut stored = self.read_stored(pass, context)?;
-        let magic = read_magic(&mut stored)?;
-        let wrapper = Wrapper::from_magic(&magic);
-        let stored = Box::new(io::Cursor::new(magic).chain(stored));
-        match wrapper {
-            Some(wrapper) => wrapper.decompress(stored, &context.memory),
-            None => Ok(stored),
+        decompressed(self.read_stored(pass, context)?, context)
+    }
+
+    /// Starts to fetch a small remote file, so that many can be on their way before one is [`Input::read`].
+    pub fn start(
+        &self,
+        pass: Pass,
+        context: &Context,
+    ) -> impl FnOnce() -> Result<Box<dyn Read + Send>> + use<> {
+        let size = self.file.size.filter(|size| self.is_remote() && *size <= SMALL_BYTES);
+        let (fetch, input, context) =
+            (size.map(|size| self.fetch(0..size, context)), self.clone(), context.clone());
+        move || match fetch {
+            Some(fetch) => decompressed(Box::new(io::Cursor::new(fetch.wait()?)), &context),
+            None => input.read(pass, &context),
         }
     }
 
@@ -217,12 +237,22 @@ impl Input {
         Ok(match &self.backend {
             Backend::Pipe(pipe) => Box::new(Blocks::new(Pipe::blocks(pipe, pass, context)?)),
             Backend::Remote(object) => Box::new(Blocks::new(ReadAhead::new(object, size, pass, context))),
-            Backend::Spooled(_) => return Err(Error::internal("a spooled file is read by ranges")),
+            Backend::Spooled(_) | Backend::Api => return Err(Error::internal("this input is not a stream")),
             Backend::Path(path) => {
                 let file = Pinned::new(File::open(path)?, self.file.version.clone());
                 Box::new(Counted { file, pass, context: context.clone() })
             }
         })
+    }
+}
+
+fn decompressed(mut stored: Box<dyn Read + Send>, context: &Context) -> Result<Box<dyn Read + Send>> {
+    let magic = read_magic(&mut stored)?;
+    let wrapper = Wrapper::from_magic(&magic);
+    let stored = Box::new(io::Cursor::new(magic).chain(stored));
+    match wrapper {
+        Some(wrapper) => wrapper.decompress(stored, &context.memory),
+        None => Ok(stored),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Files, wherever they are: locations, listing, ranged and streamed reads, decompression, and output
 //! that appears whole or not at all.
 
+mod decode;
 mod decompress;
 mod folder;
 mod input;
@@ -12,10 +13,12 @@ mod pipe;
 mod remote;
 mod storage;
 
+pub use decode::{encoding_named, to_utf8};
 pub use decompress::Wrapper;
 pub use folder::{Folder, JOURNAL, JobId, LOCK, Stager};
 pub use input::{Fetch, FileRef, Input, Pass};
 pub use list::{DirectoryFilter, Listing};
 pub use location::Location;
 pub use output::{Output, Scratch, StagedFile};
+pub use remote::{Request, Response};
 pub use storage::{Storage, StorageOptions};

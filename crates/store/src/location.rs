@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 /// Where a file is. `Display` and `Debug` leave out a URL's user name and query, which may be secret.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Location {
     /// Standard input or output.
@@ -121,6 +121,39 @@ impl Location {
 
     pub fn is_within(&self, directory: &Self) -> bool {
         self.below(directory).is_some()
+    }
+
+    /// What a link in this file points to. A remote file cannot point to a local one.
+    pub fn follow(&self, href: &str) -> Result<Self> {
+        let invalid = || Error::data("it has a link that is not a valid URL");
+        let linked = match self {
+            _ if href.contains("://") => href.parse().map_err(|_: Error| invalid())?,
+            Self::Http(url) => {
+                url.join(href).map_err(|_| invalid())?.as_str().parse().map_err(|_: Error| invalid())?
+            }
+            Self::Standard => Self::Local(href.into()),
+            Self::Local(path) => Self::Local(crate::local::directory_of(path).join(href)),
+            Self::Object { key, .. } => {
+                let mut parts: Vec<_> =
+                    key.split('/').rev().skip(1).filter(|_| !href.starts_with('/')).collect();
+                parts.reverse();
+                for part in href.split('/').filter(|part| !["", "."].contains(part)) {
+                    if part == ".." {
+                        parts.truncate(parts.len().saturating_sub(1))
+                    } else {
+                        parts.push(part)
+                    }
+                }
+                self.at(&parts.join("/"))
+            }
+        };
+        if self.is_remote() && !linked.is_remote() {
+            return Err(Error::data("it is remote and links to a local file, which is not read"));
+        }
+        Ok(match linked {
+            Self::Local(path) => Self::Local(path.canonicalize().unwrap_or(path)),
+            remote => remote,
+        })
     }
 
     /// The same place, for a process with another working directory.

@@ -2,12 +2,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
-use marquet_flow::{Context, Result};
+use marquet_flow::{Context, Error, Result};
+use object_store::HeaderMap;
 use parking_lot::Mutex;
-use url::{Position, Url};
+use url::{Origin, Position, Url};
 
+use crate::Location;
 use crate::location::Bucket;
-use crate::remote::{Client, Network, Web};
+use crate::remote::{Client, Network, Web, header_map, login_of};
 
 /// Settings for the object stores, such as `endpoint` or `region`. `Debug` shows only their names.
 #[derive(Clone, Default)]
@@ -28,6 +30,8 @@ pub struct Storage {
     clients: Arc<Mutex<HashMap<Bucket, Arc<Client>>>>,
     /// By origin and login.
     webs: Arc<Mutex<HashMap<String, Arc<Web>>>>,
+    /// For each origin that the user named.
+    credentials: Arc<HashMap<Origin, HeaderMap>>,
 }
 
 impl Storage {
@@ -38,6 +42,7 @@ impl Storage {
             network: Arc::new(Network::new(context, max_requests)?),
             clients: Arc::default(),
             webs: Arc::default(),
+            credentials: Arc::default(),
         })
     }
 
@@ -46,8 +51,39 @@ impl Storage {
         Self { options: Arc::new(options.clone()), clients: Arc::default(), ..self.clone() }
     }
 
+    /// Sends `headers`, and any login in their URLs, to the origins of these locations and to no other.
+    pub fn with_headers<'a>(
+        self,
+        named: &[Location],
+        headers: impl Iterator<Item = (&'a str, &'a str)>,
+    ) -> Result<Self> {
+        let (headers, mut credentials) = (header_map(headers)?, HashMap::new());
+        for location in named {
+            let Location::Http(url) = location else { continue };
+            credentials.entry(url.origin()).or_insert_with(|| headers.clone()).extend(login_of(url)?);
+        }
+        if credentials.is_empty() && !headers.is_empty() {
+            return Err(Error::usage("--header applies only to http(s) inputs"));
+        }
+        Ok(Self { credentials: Arc::new(credentials), ..self })
+    }
+
+    /// Access to object stores without credentials.
+    pub fn anonymous(&self) -> Self {
+        let kept =
+            self.options.0.iter().filter(|(name, _)| name.contains("endpoint") || name.contains("region"));
+        let options =
+            kept.map(|(name, value)| (name.clone(), value.clone())).chain([("anon".into(), "true".into())]);
+        self.with_options(&StorageOptions(options.collect()))
+    }
+
     pub(crate) fn web(&self, url: &Url) -> Arc<Web> {
-        let new = || Arc::new(Web::new(self.network.connector()));
+        let new = || {
+            Arc::new(Web::new(
+                self.network.connector(),
+                self.credentials.get(&url.origin()).cloned().unwrap_or_default(),
+            ))
+        };
         self.webs.lock().entry(url[..Position::BeforePath].to_owned()).or_insert_with(new).clone()
     }
 

@@ -43,6 +43,11 @@ impl Boxes {
         self.runs().filter_map(|(kind, _)| kind)
     }
 
+    /// For each row, the box of a geometry that is not null.
+    pub fn extents(&self) -> impl Iterator<Item = Option<Bbox>> + '_ {
+        self.iter().zip(&self.kinds).map(|(bbox, kind)| (*kind != 0).then_some(bbox))
+    }
+
     pub fn extent(&self) -> Bbox {
         let mut extent = Bbox::EMPTY;
         self.iter().for_each(|bbox| extent.add(&bbox));
@@ -67,6 +72,12 @@ impl Boxes {
 
 /// Checks the WKB of the named columns and finds their boxes, once for all later stages.
 pub struct FindBoxes(pub Vec<Arc<str>>);
+
+impl FindBoxes {
+    pub fn of(schema: &arrow_schema::Schema) -> Result<Self> {
+        Ok(Self(crate::geometry_columns(schema)?.into_iter().map(|(name, _)| name.into()).collect()))
+    }
+}
 
 impl Stage for FindBoxes {
     fn apply(&self, mut morsel: Morsel) -> Result<Morsel> {

@@ -10,10 +10,11 @@ use arrow_array::{
 };
 use arrow_cast::display::array_value_to_string;
 use arrow_cast::{CastOptions, cast, cast_with_options};
-use arrow_schema::{DataType, FieldRef, Fields, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Fields, SchemaRef};
 use marquet_flow::{Error, Result};
 
 use crate::geometry::native_encoding;
+use crate::json::{Encoder, Marks, StandIn, Style, is_json_text};
 use crate::unite::wider_scalar;
 use crate::{Morsel, Stage, native_to_wkb};
 
@@ -70,16 +71,37 @@ fn conform_children(
                 .get(field.name())
                 .copied(),
         };
-        let conformed = match index.map(|index| (&arrays[index], native_encoding(&fields[index]))) {
-            Some((array, Some(encoding))) if *field.data_type() == DataType::Binary => {
-                native_to_wkb(array, encoding)
-            }
-            Some((array, _)) => conform(array, field.data_type()),
-            None => Ok(new_null_array(field.data_type(), rows)),
-        };
+        let conformed =
+            match index.map(|index| (&arrays[index], &fields[index], native_encoding(&fields[index]))) {
+                Some((array, _, Some(encoding))) if *field.data_type() == DataType::Binary => {
+                    native_to_wkb(array, encoding)
+                }
+                Some((array, own, _)) => conform_field(array, own, field),
+                None => Ok(new_null_array(field.data_type(), rows)),
+            };
         conformed.map_err(|error| error.in_column(field.name()))
     };
     target.iter().enumerate().map(conform_child).collect()
+}
+
+/// Sees to JSON text and stand-ins, of which only fields know.
+fn conform_field(array: &ArrayRef, own: &Field, target: &Field) -> Result<ArrayRef> {
+    let (wanted, is_blank) = (target.data_type(), array.null_count() == array.len());
+    if is_json_text(target) && !is_json_text(own) {
+        return Ok(Arc::new(Encoder::new(own, array, Style::Restored)?.texts(array.len())?));
+    }
+    match wanted {
+        _ if wanted == array.data_type() => Ok(array.clone()),
+        _ if is_blank && target.is_nullable() => Ok(new_null_array(wanted, array.len())),
+        DataType::Struct(_) if Marks::of(own).stand_in == Some(StandIn::Hollow) => conform(
+            &(Arc::new(StructArray::new_empty_fields(array.len(), array.nulls().cloned())) as _),
+            wanted,
+        ),
+        _ if is_json_text(own) && !wanted.is_string() => {
+            Err(Error::schema(format!("its values are of mixed types, and do not fit {wanted}")))
+        }
+        _ => conform(array, wanted),
+    }
 }
 
 fn conform(array: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
@@ -133,7 +155,10 @@ fn conform(array: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
 
 fn conform_list<O: OffsetSizeTrait>(array: &ArrayRef, item: &FieldRef) -> Result<ArrayRef> {
     let list = array.as_list::<O>();
-    let values = conform(list.values(), item.data_type())?;
+    let (DataType::List(own) | DataType::LargeList(own)) = list.data_type() else {
+        unreachable!("it is a list")
+    };
+    let values = conform_field(list.values(), own, item)?;
     Ok(Arc::new(GenericListArray::try_new(
         item.clone(),
         list.offsets().clone(),

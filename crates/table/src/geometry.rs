@@ -8,8 +8,8 @@ use marquet_geo::Crs;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-const EXTENSION_NAME: &str = "ARROW:extension:name";
-const EXTENSION_METADATA: &str = "ARROW:extension:metadata";
+pub(crate) const EXTENSION_NAME: &str = "ARROW:extension:name";
+pub(crate) const EXTENSION_METADATA: &str = "ARROW:extension:metadata";
 const WKB: &str = "geoarrow.wkb";
 /// Holds what GeoParquet can say of a column and GeoArrow cannot.
 const DETAILS: &str = "marquet:geometry";
@@ -32,6 +32,8 @@ pub struct Details {
     pub orientation: Option<String>,
     /// The column that held this one's boxes in the input. It is recomputed, not copied.
     pub covering: Option<String>,
+    /// The `bbox` of STAC items, which is data, is expected to hold this column's geometries. A writer checks that.
+    pub has_own_covering: bool,
     /// Keys of the column's GeoParquet metadata that the spec does not define.
     pub other: Map<String, Value>,
 }
@@ -114,7 +116,18 @@ pub(crate) fn native_encoding(field: &Field) -> Option<&str> {
         .filter(|name| crate::is_native_encoding(name))
 }
 
-fn metadata_of(field: &Field) -> HashMap<String, String> {
+/// `schema` with a footer key set or removed.
+pub fn with_key(schema: Schema, key: &str, value: Option<String>) -> Schema {
+    let others = schema
+        .metadata()
+        .iter()
+        .filter(|(known, _)| *known != key)
+        .map(|(key, value)| (key.clone(), value.clone()));
+    let metadata: HashMap<_, _> = others.chain(value.map(|value| (key.to_owned(), value))).collect();
+    schema.with_metadata(metadata)
+}
+
+pub(crate) fn metadata_of(field: &Field) -> HashMap<String, String> {
     field.metadata().iter().map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 

@@ -44,7 +44,7 @@ pub enum RowNumbers {
     Listed(Vec<u64>),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct BadRow {
     /// It has a position.
     pub error: Error,

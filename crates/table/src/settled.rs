@@ -6,8 +6,11 @@ use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use marquet_flow::{Error, ErrorKind, Progress, Result};
 
-use crate::unite::wider_scalar;
+use crate::json::{Marks, is_json_text};
+use crate::unite::{unite_keys, wider_scalar};
 use crate::{Sql, conform_batch, geometry_columns, unite_schemas};
+
+const MOST_LISTED: usize = 5;
 
 /// The columns of an existing dataset.
 #[derive(Debug, Clone, PartialEq)]
@@ -15,11 +18,13 @@ pub struct Settled {
     pub schema: SchemaRef,
     /// The command that writes the dataset anew.
     pub rewrite: String,
+    /// Types may widen, since the job sees to the old files.
+    pub widens: bool,
 }
 
 impl Settled {
-    /// The schema for new rows: the dataset's columns and types, and then any others.
-    pub fn extended(&self, new: &SchemaRef, progress: &Progress) -> Result<SchemaRef> {
+    /// The schema for new rows: the dataset's columns and types, and then any others. Also says whether a type widened.
+    pub fn extended(&self, new: &SchemaRef, progress: &Progress) -> Result<(SchemaRef, bool)> {
         // An instant is the same in any zone.
         let in_zone = |field: &FieldRef| match (
             field.data_type(),
@@ -30,8 +35,10 @@ impl Settled {
             }
             _ => Field::clone(field),
         };
+        // The new rows' footer keys win, so they come first.
+        let keys = unite_keys(new, &self.schema, &Progress::default());
         let bare = [self.schema.fields().clone(), new.fields().iter().map(in_zone).collect()]
-            .map(|fields| Arc::new(Schema::new(fields)));
+            .map(|fields| Arc::new(Schema::new(fields).with_metadata(keys.clone())));
         let united = unite_schemas(["the dataset", "the new rows"].into_iter().zip(&bare), progress)
             .map_err(|error| match error.kind() {
                 ErrorKind::Crs => error.with_hint("Give --dst-crs with the dataset's CRS"),
@@ -44,13 +51,20 @@ impl Settled {
                 Error::schema("the dataset has this geometry, and the new rows do not").in_column(name)
             );
         }
-        let mut added = Vec::new();
-        let fields = kept(united.fields(), self.schema.fields(), "", &mut added);
+        let mut changes = Changes::default();
+        let fields = changes.kept(united.fields(), self.schema.fields(), "");
+        if let Some(path) = changes.mixed.filter(|_| !self.widens) {
+            return Err(Error::schema(format!(
+                "the new values of {path:?} are of another type than the dataset's"
+            ))
+            .with_hint("--upsert rewrites the dataset with types that hold both"));
+        }
+        let added = changes.added;
         if !added.is_empty() {
             let advice = "Polars refuses that, pyarrow and DuckDB drop them unless told to unite schemas";
             let message = format!(
                 "the older files lack {}: {advice}; this evens them: {}",
-                added.join(", "),
+                added[..added.len().min(MOST_LISTED)].join(", "),
                 self.rewrite
             );
             progress.warn("new_columns", message);
@@ -61,10 +75,8 @@ impl Settled {
                 format!("columns that the new rows lack, such as {:?}, are null", missing.name()),
             );
         }
-        let metadata = self.schema.metadata().iter().chain(new.metadata().iter());
-        let metadata: std::collections::HashMap<_, _> =
-            metadata.map(|(key, value)| (key.clone(), value.clone())).collect();
-        Ok(Arc::new(Schema::new(fields).with_metadata(metadata)))
+        let kept = || Arc::new(Schema::new(fields).with_metadata(united.metadata().clone()));
+        Ok(if self.widens { (united.clone(), changes.has_widened) } else { (kept(), false) })
     }
 
     /// `batch` under a schema from [`Settled::extended`]. A value that would change is an error.
@@ -102,28 +114,52 @@ pub fn shell_word(text: &str) -> String {
     shlex::Quoter::new().allow_nul(true).quote(text).unwrap_or_default().into_owned()
 }
 
-/// `united` with the types of `old` wherever it has any. The paths of the other fields go to `added`.
-fn kept(united: &Fields, old: &Fields, parent: &str, added: &mut Vec<String>) -> Fields {
-    let keep = |field: &FieldRef| {
-        let path = format!("{parent}{}", field.name());
-        kept_field(field, old.find(field.name()).map(|(_, old)| old), path, added)
-    };
-    united.iter().map(keep).collect()
+/// How a union differs from the dataset.
+#[derive(Default)]
+struct Changes {
+    /// The paths of the fields that the dataset lacks.
+    added: Vec<String>,
+    has_widened: bool,
+    /// The path of a field that would have to become JSON text.
+    mixed: Option<String>,
 }
 
-fn kept_field(united: &FieldRef, old: Option<&FieldRef>, path: String, added: &mut Vec<String>) -> FieldRef {
-    use DataType::*;
-    let data_type = match (united.data_type(), old.map(|old| old.data_type())) {
-        (Null, Some(Null)) => Null,
-        (new, None | Some(Null)) => {
-            added.push(format!("{path:?}"));
-            new.clone()
-        }
-        (Struct(fields), Some(Struct(old))) => Struct(kept(fields, old, &format!("{path}."), added)),
-        (List(item) | LargeList(item), Some(List(old))) => List(kept_field(item, Some(old), path, added)),
-        (LargeList(item), Some(LargeList(old))) => LargeList(kept_field(item, Some(old), path, added)),
-        (new @ (Map(..) | List(_) | LargeList(_)), _) => new.clone(),
-        (_, Some(old)) => old.clone(),
-    };
-    Arc::new(Field::clone(united).with_data_type(data_type))
+impl Changes {
+    /// `united` with the types of `old` wherever it has any.
+    fn kept(&mut self, united: &Fields, old: &Fields, parent: &str) -> Fields {
+        let keep = |field: &FieldRef| {
+            self.kept_field(
+                field,
+                old.find(field.name()).map(|(_, old)| old),
+                format!("{parent}{}", field.name()),
+            )
+        };
+        united.iter().map(keep).collect()
+    }
+
+    fn kept_field(&mut self, united: &FieldRef, old: Option<&FieldRef>, path: String) -> FieldRef {
+        use DataType::*;
+        let is_typed =
+            |field: &&FieldRef| !field.data_type().is_null() && Marks::of(field).stand_in.is_none();
+        let Some(old) = old.filter(is_typed) else {
+            self.has_widened |= old.is_some() && is_typed(&united);
+            self.added.extend((old.is_none() || is_typed(&united)).then(|| format!("{path:?}")));
+            return united.clone();
+        };
+        let data_type = match (united.data_type(), old.data_type()) {
+            _ if is_json_text(united) && !is_json_text(old) => {
+                (self.has_widened, self.mixed) = (true, Some(path));
+                Utf8
+            }
+            (Struct(fields), Struct(old)) => Struct(self.kept(fields, old, &format!("{path}."))),
+            (List(item) | LargeList(item), List(old)) => List(self.kept_field(item, Some(old), path)),
+            (LargeList(item), LargeList(old)) => LargeList(self.kept_field(item, Some(old), path)),
+            (new @ (Map(..) | List(_) | LargeList(_)), _) => new.clone(),
+            (new, old) => {
+                self.has_widened |= new != old;
+                old.clone()
+            }
+        };
+        Arc::new(Field::clone(united).with_data_type(data_type))
+    }
 }

@@ -4,36 +4,72 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow_schema::{
-    DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Field, Fields, Schema, SchemaRef,
+    DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Field, FieldRef, Fields, Schema, SchemaRef,
 };
 use marquet_flow::{Error, Progress, Result};
 
 use crate::Geometry;
+use crate::json::{
+    self, CORNERS, JSON_KEY, MOST_KEYS, Marks, STAC_KEY, is_from_json, is_json_text, json_text, real,
+};
 
 /// Unites the schemas of named files. Columns match by name and keep the order in which they first appear.
 pub fn unite_schemas<'a>(
     files: impl IntoIterator<Item = (&'a str, &'a SchemaRef)>,
     progress: &Progress,
 ) -> Result<SchemaRef> {
-    let mut distinct: Vec<(&str, &SchemaRef)> = Vec::new();
-    let (mut united, mut seen): (Option<Schema>, _) = (None, HashSet::new());
-    for (name, schema) in files {
-        if !seen.insert(Arc::as_ptr(schema)) {
-            continue;
-        }
-        let fields = normalised(schema).map_err(|error| error.in_file(name))?;
-        let next = match united {
+    let (mut union, mut seen) = (Union::default(), HashSet::new());
+    for (name, schema) in files.into_iter().filter(|(_, schema)| seen.insert(Arc::as_ptr(schema))) {
+        union.add(name, schema, progress)?;
+    }
+    Ok(union.schema().unwrap_or_else(|| Schema::empty().into()))
+}
+
+/// The union of the schemas so far. Where one came from JSON, values that no type holds become JSON text.
+#[derive(Default)]
+pub(crate) struct Union {
+    united: Option<Schema>,
+    /// The file that each column was first seen in.
+    firsts: HashMap<String, String>,
+}
+
+impl Union {
+    pub fn add(&mut self, file: &str, schema: &Schema, progress: &Progress) -> Result<()> {
+        let fields = normalised(schema).map_err(|error| error.in_file(file))?;
+        let united = match &self.united {
             None => Schema::new(fields).with_metadata(schema.metadata().clone()),
             Some(united) => {
-                let fields = unite_fields(united.fields(), &fields, true)
-                    .map_err(|error| name_both(error, name, &distinct))?;
-                Schema::new(fields).with_metadata(unite_keys(&united, schema, progress))
+                let uniter = Uniter { is_json: is_from_json(united) || is_from_json(schema) };
+                let fields = uniter
+                    .fields(united.fields(), &fields, true)
+                    .map_err(|error| self.name_both(error, file))?;
+                Schema::new(fields).with_metadata(unite_keys(united, schema, progress))
             }
         };
-        united = Some(next);
-        distinct.push((name, schema));
+        for field in &united.fields()[self.firsts.len()..] {
+            self.firsts.insert(field.name().clone(), file.into());
+        }
+        self.united = Some(united);
+        Ok(())
     }
-    Ok(Arc::new(united.unwrap_or_else(Schema::empty)))
+
+    pub fn columns(&self) -> usize {
+        self.firsts.len()
+    }
+
+    pub fn schema(&self) -> Option<SchemaRef> {
+        self.united.as_ref().map(|united| {
+            Arc::new(if is_from_json(united) { json::finished(united) } else { united.clone() })
+        })
+    }
+
+    fn name_both(&self, error: Error, file: &str) -> Error {
+        let column = error.column().unwrap_or_default();
+        let other = self.firsts.get(column).map_or("", String::as_str);
+        let named =
+            Error::new(error.kind(), format!("{} in {other}", error.cause())).in_file(file).in_column(column);
+        error.hint().into_iter().fold(named, Error::with_hint)
+    }
 }
 
 /// Geometry gets one storage type and one spelling of its metadata.
@@ -48,70 +84,131 @@ fn normalised(schema: &Schema) -> Result<Fields> {
     schema.fields().iter().map(normalise).collect()
 }
 
-fn name_both(error: Error, file: &str, earlier: &[(&str, &SchemaRef)]) -> Error {
-    let column = error.column().unwrap_or_default();
-    let other = earlier
-        .iter()
-        .find(|(_, schema)| schema.column_with_name(column).is_some())
-        .map_or("", |(name, _)| name);
-    let named =
-        Error::new(error.kind(), format!("{} in {other}", error.cause())).in_file(file).in_column(column);
-    error.hint().into_iter().fold(named, Error::with_hint)
-}
-
-fn unite_keys(united: &Schema, next: &Schema, progress: &Progress) -> HashMap<String, String> {
+pub(crate) fn unite_keys(united: &Schema, next: &Schema, progress: &Progress) -> HashMap<String, String> {
     let mut keys = HashMap::new();
     for (key, value) in united.metadata().iter().chain(next.metadata().iter()) {
-        if *keys.entry(key.clone()).or_insert_with(|| value.clone()) != *value && key != "pandas" {
-            progress.note(
+        let known = keys.entry(key.clone()).or_insert_with(|| value.clone());
+        match key.as_str() {
+            _ if known == value => {}
+            "pandas" | JSON_KEY => {}
+            STAC_KEY => {
+                *known = json::stac_key(
+                    [&*known, value].into_iter().flat_map(|key| json::stac_collections(key)).collect(),
+                )
+            }
+            _ => progress.note(
                 "footer_key",
                 format!("the inputs differ on the footer key {key:?}; the first one's value is kept"),
-            );
+            ),
         }
     }
     keys
-}
-
-fn unite_fields(known: &Fields, next: &Fields, is_top: bool) -> Result<Fields> {
-    let mut unmatched: HashMap<_, _> = next.iter().map(|field| (field.name(), field)).collect();
-    let mut fields = Vec::new();
-    for field in known {
-        let united = match unmatched.remove(field.name()) {
-            Some(same) if same == field => Ok(Field::clone(field)),
-            Some(other) => unite_field(field, other),
-            None => Ok(Field::clone(field).with_nullable(true)),
-        };
-        fields.push(
-            united.map_err(
-                |error| {
-                    if is_top { error.in_column(field.name()) } else { within(error, field) }
-                },
-            )?,
-        );
-    }
-    let added = next.iter().filter(|field| unmatched.contains_key(field.name()));
-    fields.extend(added.map(|field| Field::clone(field).with_nullable(true)));
-    Ok(fields.into())
 }
 
 fn within(error: Error, field: &Field) -> Error {
     Error::new(error.kind(), format!("in {:?}, {}", field.name(), error.cause()))
 }
 
-fn unite_field(known: &Field, next: &Field) -> Result<Field> {
-    let is_null = |field: &Field| *field.data_type() == DataType::Null;
-    if is_null(known) || is_null(next) {
-        return Ok(if is_null(known) { next } else { known }
-            .clone()
-            .with_name(known.name())
-            .with_nullable(true));
+#[derive(Clone, Copy)]
+struct Uniter {
+    is_json: bool,
+}
+
+impl Uniter {
+    fn fields(self, known: &Fields, next: &Fields, is_top: bool) -> Result<Fields> {
+        let mut unmatched: HashMap<_, _> = next.iter().map(|field| (field.name(), field)).collect();
+        let sometimes_missing = |field: &FieldRef| {
+            let marks = Marks::of(field);
+            Arc::new(
+                Marks { absent: marks.absent || self.is_json, ..marks }
+                    .put(Field::clone(field).with_nullable(true)),
+            )
+        };
+        let mut fields = Vec::new();
+        for field in known {
+            let place =
+                |error: Error| if is_top { error.in_column(field.name()) } else { within(error, field) };
+            fields.push(match unmatched.remove(field.name()) {
+                Some(same) if same == field => field.clone(),
+                Some(other) => self.field(field, other).map_err(place)?.into(),
+                None => sometimes_missing(field),
+            });
+        }
+        fields
+            .extend(next.iter().filter(|field| unmatched.contains_key(field.name())).map(sometimes_missing));
+        let corner = |field: &FieldRef| CORNERS.iter().position(|corner| corner == field.name());
+        if !is_top && known.len() < fields.len() && fields.iter().all(|field| corner(field).is_some()) {
+            fields.sort_by_key(corner);
+        }
+        Ok(fields.into())
     }
-    let field = known.clone().with_nullable(known.is_nullable() || next.is_nullable());
-    match (Geometry::of(known)?, Geometry::of(next)?) {
-        (Some(known), Some(next)) => Ok(unite_geometry(known, next)?.tag(field)),
-        (None, None) => Ok(field.with_data_type(unite_types(known.data_type(), next.data_type())?)),
-        (None, Some(_)) => Err(Error::schema("it is geometry here, but not")),
-        (Some(_), None) => Err(Error::schema("it is not geometry here, but is")),
+
+    fn field(self, known: &Field, next: &Field) -> Result<Field> {
+        let (real_known, real_next) = (real(known), real(next));
+        let (known, next) = (real_known.as_ref().unwrap_or(known), real_next.as_ref().unwrap_or(next));
+        let (marks, is_null) =
+            (Marks::of(known).with(Marks::of(next)), |field: &Field| field.data_type().is_null());
+        if self.is_json && Marks::of(known).member != Marks::of(next).member {
+            return Err(Error::schema(
+                "it is the features' own id in one input and a property in the other: here and",
+            ));
+        }
+        if is_null(known) || is_null(next) {
+            let typed = if is_null(known) { next } else { known };
+            return Ok(marks.put(typed.clone().with_name(known.name()).with_nullable(true)));
+        }
+        let field = marks.put(known.clone().with_nullable(known.is_nullable() || next.is_nullable()));
+        let united = match (Geometry::of(known)?, Geometry::of(next)?) {
+            (Some(known), Some(next)) => return Ok(unite_geometry(known, next)?.tag(field)),
+            (None, None) if self.is_json => self.json_type(known, next, marks),
+            (None, None) => Some(self.types(known.data_type(), next.data_type())?),
+            _ if self.is_json && known.name() == "proj:geometry" => None,
+            (None, Some(_)) => return Err(Error::schema("it is geometry here, but not")),
+            (Some(_), None) => return Err(Error::schema("it is not geometry here, but is")),
+        };
+        Ok(united.map_or_else(|| json_text(&field), |united| field.clone().with_data_type(united)))
+    }
+
+    /// The type that holds both exactly, if there is one.
+    fn json_type(self, known: &Field, next: &Field, marks: Marks) -> Option<DataType> {
+        use DataType::*;
+        match (known.data_type(), next.data_type()) {
+            _ if is_json_text(known) || is_json_text(next) => None,
+            (Int64, Float64) | (Float64, Int64) if marks.wide => None,
+            (Timestamp(ours, _), Timestamp(theirs, _)) if ours != theirs && marks.wide => Some(Utf8),
+            (Timestamp(..), Utf8) | (Utf8, Timestamp(..)) => Some(Utf8),
+            (Binary, Utf8) | (Utf8, Binary) => None,
+            (ours, theirs) => self
+                .types(ours, theirs)
+                .ok()
+                .filter(|united| !matches!(united, Struct(keys) if keys.len() > MOST_KEYS)),
+        }
+    }
+
+    fn types(self, known: &DataType, next: &DataType) -> Result<DataType> {
+        use DataType::*;
+        let item = |a, b| self.field(a, b).map(Arc::new);
+        Ok(match (known, next) {
+            _ if known == next => known.clone(),
+            (Dictionary(_, a), b) => self.types(a, b)?,
+            (a, Dictionary(_, b)) => self.types(a, b)?,
+            (Struct(a), Struct(b)) => Struct(self.fields(a, b, false)?),
+            (FixedSizeList(a, m), FixedSizeList(b, n)) if m == n => FixedSizeList(item(a, b)?, *m),
+            (List(a) | FixedSizeList(a, _), List(b) | FixedSizeList(b, _)) => List(item(a, b)?),
+            (List(a) | LargeList(a) | FixedSizeList(a, _), List(b) | LargeList(b) | FixedSizeList(b, _)) => {
+                LargeList(item(a, b)?)
+            }
+            (Map(a, a_sorted), Map(b, b_sorted)) => {
+                let (Struct(ours), Struct(theirs)) = (a.data_type(), b.data_type()) else {
+                    return Err(Error::internal("a map has no entries"));
+                };
+                let parts = Fields::from(vec![item(&ours[0], &theirs[0])?, item(&ours[1], &theirs[1])?]);
+                Map(Arc::new(Field::clone(a).with_data_type(Struct(parts))), *a_sorted && *b_sorted)
+            }
+            _ => wider_scalar(known, next).or_else(|| wider_scalar(next, known)).ok_or_else(|| {
+                Error::schema(format!("the type is {next} here, which cannot be united with {known}"))
+            })?,
+        })
     }
 }
 
@@ -132,33 +229,8 @@ fn unite_geometry(mut known: Geometry, next: Geometry) -> Result<Geometry> {
     known.details.orientation =
         known.details.orientation.filter(|ours| Some(ours) == next.details.orientation.as_ref());
     known.details.covering = known.details.covering.or(next.details.covering);
+    known.details.has_own_covering &= next.details.has_own_covering;
     Ok(known)
-}
-
-fn unite_types(known: &DataType, next: &DataType) -> Result<DataType> {
-    use DataType::*;
-    let item = |a, b| unite_field(a, b).map(Arc::new);
-    Ok(match (known, next) {
-        _ if known == next => known.clone(),
-        (Dictionary(_, a), b) => unite_types(a, b)?,
-        (a, Dictionary(_, b)) => unite_types(a, b)?,
-        (Struct(a), Struct(b)) => Struct(unite_fields(a, b, false)?),
-        (FixedSizeList(a, m), FixedSizeList(b, n)) if m == n => FixedSizeList(item(a, b)?, *m),
-        (List(a) | FixedSizeList(a, _), List(b) | FixedSizeList(b, _)) => List(item(a, b)?),
-        (List(a) | LargeList(a) | FixedSizeList(a, _), List(b) | LargeList(b) | FixedSizeList(b, _)) => {
-            LargeList(item(a, b)?)
-        }
-        (Map(a, a_sorted), Map(b, b_sorted)) => {
-            let (Struct(ours), Struct(theirs)) = (a.data_type(), b.data_type()) else {
-                return Err(Error::internal("a map has no entries"));
-            };
-            let parts = Fields::from(vec![item(&ours[0], &theirs[0])?, item(&ours[1], &theirs[1])?]);
-            Map(Arc::new(Field::clone(a).with_data_type(Struct(parts))), *a_sorted && *b_sorted)
-        }
-        _ => wider_scalar(known, next).or_else(|| wider_scalar(next, known)).ok_or_else(|| {
-            Error::schema(format!("the type is {next} here, which cannot be united with {known}"))
-        })?,
-    })
 }
 
 /// The type that holds both, for one of the two orders of a pair.

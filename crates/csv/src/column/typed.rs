@@ -12,8 +12,8 @@ use marquet_flow::{Error, Result, with_wide_registers};
 
 use super::{Builder, Cells, Findings};
 use crate::infer::Value;
-use crate::moment::{Form, Moment};
 use crate::number::{plain_decimal, plain_integer};
+use marquet_table::moment::{Form, Moment};
 
 /// How fields become the values of one type.
 trait Parser {

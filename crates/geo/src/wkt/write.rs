@@ -23,20 +23,12 @@ impl Writer<'_> {
             self.out.extend([kind.suffix(), " "]);
         }
         match kind.shape() {
-            1 if self.is_empty_point(kind) => self.out.push_str("EMPTY"),
+            1 if self.wkb.takes_empty_point(kind) => self.out.push_str("EMPTY"),
             1 => self.items(1, |writer| writer.coordinate(kind)),
             2 => self.list(|writer| writer.coordinate(kind)),
             3 => self.list(|writer| writer.list(|writer| writer.coordinate(kind))),
             shape => self.list(|writer| writer.geometry(shape == 7)),
         }
-    }
-
-    /// Takes the point's numbers if all are NaN.
-    fn is_empty_point(&mut self, kind: Kind) -> bool {
-        let before = self.wkb;
-        let is_empty = (0..kind.dimensions()).all(|_| self.wkb.number().is_nan());
-        self.wkb = if is_empty { self.wkb } else { before };
-        is_empty
     }
 
     fn list(&mut self, item: impl FnMut(&mut Self)) {

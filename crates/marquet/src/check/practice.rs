@@ -57,6 +57,10 @@ pub fn of_file(file: &Content) -> Vec<Flaw> {
 
 fn of_crs(declared: &Declared, extent: Option<Bbox>, is_primary: bool) -> Vec<Flaw> {
     let (crs, name) = (&declared.geometry.crs, &declared.name);
+    // The CRS of a STAC item's projected geometry is in its other properties.
+    if name == "proj:geometry" {
+        return Vec::new();
+    }
     if matches!(crs, Crs::Unknown | Crs::Unreadable(_)) {
         return vec![Flaw::fail("crs_unknown", format!("the CRS of {name:?} is not known"), NAME_CRS)];
     }

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow_schema::{FieldRef, Fields, Schema};
-use marquet_csv::Typing;
 use marquet_dataset::{derived_by, directories_for, directories_of, keys_in, partition_flag};
 use marquet_flow::{Error, ErrorKind, Result};
+use marquet_table::json::JSON_KEY;
 use marquet_table::{Settled, shell_word};
 
+use super::collections::is_by_collection;
 use super::guards::check_owner;
 use crate::inputs::Inputs;
 use crate::listing::Files;
@@ -73,7 +74,7 @@ impl Existing {
         else {
             return Ok(());
         };
-        let inputs = Inputs::open(files, &Options::default(), Typing::FromHead, &job.context)?;
+        let inputs = Inputs::of_parquet(files, &job.context)?;
         self.rows = (0..self.paths().len()).map(|file| inputs.source.rows(file).unwrap_or(0)).collect();
         let names_in = |path: &String| {
             keys_in(directories_of(path)).into_iter().map(|(name, _)| name).collect::<Vec<_>>()
@@ -98,7 +99,9 @@ impl Existing {
         let is_guessed = |name: &String| names.contains(name) && !inputs.has_typed_key(name);
         let known: Fields = all.fields().iter().filter(|field| !is_guessed(field.name())).cloned().collect();
         let schema = Arc::new(Schema::new(known).with_metadata(all.metadata().clone()));
-        let settled = Arc::new(Settled { schema, rewrite: rewrite_command(target, &keys) });
+        let widens = schema.metadata().contains_key(JSON_KEY)
+            && (target.mode == Mode::Upsert || is_by_collection(&schema, &keys));
+        let settled = Arc::new(Settled { schema, rewrite: rewrite_command(target, &keys), widens });
         self.content = Some(Content { settled, keys });
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Writes a dataset: holds its folder, judges what is there, stages the new files, and works out which old ones go.
 
+mod collections;
 mod existing;
 mod guards;
 mod identity;
@@ -15,6 +16,7 @@ use marquet_store::{Folder, JobId, StagedFile};
 use marquet_table::{Morsel, Settled};
 use serde::{Deserialize, Serialize};
 
+use self::collections::{is_by_collection, write_narrow};
 use self::existing::Existing;
 use crate::job::Planned;
 use crate::listing::Files;
@@ -47,6 +49,8 @@ struct Layout {
     /// With the keys.
     schema: SchemaRef,
     keys: Fields,
+    /// Some type is wider than in the existing files.
+    has_widened: bool,
     /// For each existing file.
     directories: Vec<String>,
 }
@@ -159,11 +163,15 @@ impl Write<'_> {
 
     fn layout(&self, planned: &Planned) -> Result<Layout> {
         let (query, in_output) = (&planned.query, |error: Error| error.in_file(&self.target.location));
-        let mut layout =
-            Layout { schema: query.keyed_schema.clone(), keys: query.keys.clone(), directories: Vec::new() };
+        let mut layout = Layout {
+            schema: query.keyed_schema.clone(),
+            keys: query.keys.clone(),
+            has_widened: false,
+            directories: Vec::new(),
+        };
         if let Some(content) = &self.existing.content {
             content.check_keys(&query.keys).map_err(in_output)?;
-            layout.schema =
+            (layout.schema, layout.has_widened) =
                 content.settled.extended(&layout.schema, &self.job.context.progress).map_err(in_output)?;
         }
         layout.directories = self.existing.directories(&layout.keys).map_err(in_output)?;
@@ -283,15 +291,14 @@ impl Write<'_> {
             return DatasetSink::new(stager, make(marked(&layout.schema)), names, None, context)
                 .finish_empty();
         };
-        let mut sink = DatasetSink::new(
-            stager,
-            make(stored.clone()),
-            names,
-            write.file_size_mb.map(|size| size * 1e6),
-            context,
-        );
-        for morsel in std::iter::once(Ok(first)).chain(std::iter::from_fn(|| rows.next().transpose())) {
-            sink.write(self.fitted(morsel?, &stored)?)?;
+        let (stored, file_bytes) =
+            (planned.query.judged(&stored)?, write.file_size_mb.map(|size| size * 1e6));
+        let mut sink = DatasetSink::new(stager, make(stored.clone()), names, file_bytes, context);
+        let morsels = std::iter::once(Ok(first)).chain(std::iter::from_fn(|| rows.next().transpose()));
+        let mut morsels = morsels.map(|morsel| self.fitted(morsel?, &stored));
+        match format == crate::Format::Parquet && is_by_collection(&layout.schema, &layout.keys) {
+            true => write_narrow(morsels, &stored, &mut sink, &make, context)?,
+            false => morsels.try_for_each(|morsel| sink.write(morsel?))?,
         }
         sink.finish()
     }

@@ -8,7 +8,6 @@ use arrow_array::{Array, ArrayRef};
 use arrow_ord::sort::sort_limit;
 use arrow_schema::SortOptions;
 use arrow_select::concat::concat;
-use marquet_csv::Typing;
 use marquet_dataset::{Dropped, Entries, Keyed, Matcher, partition_flag};
 use marquet_flow::{Error, Ordered, Reservation, Result};
 use marquet_store::{Folder, Scratch};
@@ -107,7 +106,7 @@ impl Write<'_> {
             (self.layout(planned)?, &self.job.context, self.existing.paths().len());
         let (files, keys) = self.spool(rows, planned, &layout)?;
         let mut summary = self.job.summary(planned);
-        let inputs = Inputs::open(files, &Options::default(), Typing::FromHead, context)?;
+        let inputs = Inputs::of_parquet(files, context)?;
         let condition = keys.condition()?;
         let (wanted, _memory) = keys.hashes.map(|(hashes, memory)| (Arc::new(hashes), memory)).unzip();
         let keyed = Arc::new(Keyed { columns: keys.columns, wanted });
@@ -146,7 +145,11 @@ impl Write<'_> {
         context.progress.tally("unchanged_rows", "new rows that were already there", matcher.unchanged);
         summary.rows_written -= matcher.repeated + matcher.unchanged;
         let (rows_removed, dropped) = (matcher.replaced, matcher.finish());
-        let touched = dropped.files().filter(|file| *file != new_file).collect();
+        // Files of other types would be misread by other tools, unless each has its own by design.
+        let touched = match layout.has_widened && !super::is_by_collection(&layout.schema, &layout.keys) {
+            true => (0..new_file).collect(),
+            false => dropped.files().filter(|file| *file != new_file).collect(),
+        };
         Ok(Matched { inputs, layout, dropped, touched, rows_removed, summary })
     }
 

@@ -4,7 +4,7 @@ use std::fmt::{self, Formatter};
 use marquet_flow::{ByteSize, counted};
 use serde_json::Value;
 
-use super::{GeometryInfo, Inspection, Layout};
+use super::{Difference, GeometryInfo, Inspection, Layout, Variant};
 
 const WIDEST_CELL: usize = 40;
 
@@ -59,6 +59,24 @@ impl fmt::Display for Inspection {
             ]
         });
         table(f, described.collect())?;
+        if !self.differences.is_empty() {
+            writeln!(f, "The files differ")?;
+            let variant = |variant: &Variant| {
+                format!(
+                    "{} in {} such as {}",
+                    variant.data_type.as_deref().unwrap_or("missing"),
+                    counted(variant.files, "file"),
+                    variant.example
+                )
+            };
+            let row = |difference: &Difference| {
+                vec![
+                    difference.column.clone(),
+                    difference.variants.iter().map(variant).collect::<Vec<_>>().join("; "),
+                ]
+            };
+            table(f, self.differences.iter().map(row).collect())?;
+        }
         if let Some(first) = self.head.first() {
             let cell = |value: &Value| {
                 let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);

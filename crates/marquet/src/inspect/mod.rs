@@ -1,5 +1,6 @@
 //! What footers say of a file or a dataset.
 
+mod differences;
 mod display;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +15,8 @@ use marquet_table::{Geometry, unite_schemas};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+pub use self::differences::{Difference, Variant};
+use crate::inputs::Inputs;
 use crate::listing::Files;
 use crate::{Format, Job};
 
@@ -35,6 +38,8 @@ pub struct Inspection {
     pub geometry: Vec<GeometryInfo>,
     /// How the Parquet files are laid out.
     pub layout: Option<Layout>,
+    /// The columns that some Parquet files lack, or have with another type.
+    pub differences: Vec<Difference>,
     /// The footer keys other than those that describe the columns.
     pub footer_keys: Vec<String>,
     /// The first rows, if they were asked for.
@@ -113,26 +118,30 @@ impl Job {
     pub fn inspect(&self, head: u64) -> Result<Inspection> {
         catch_panic(|| {
             let files = self.find_files(None, None)?.seekable(&self.context)?;
-            let mut inspection = match files.inputs[0].0 {
-                Format::Parquet => self.inspect_parquet(&files)?,
-                _ => self.inspect_other(&files)?,
+            let open = || self.open_inputs(files.clone(), marquet_csv::Typing::FromHead);
+            let (mut inspection, inputs) = match files.inputs[0].0 {
+                Format::Parquet => (self.inspect_parquet(&files)?, None),
+                _ => self.inspect_other(open()?).map(|(inspection, inputs)| (inspection, Some(inputs)))?,
             };
-            inspection.head = if head > 0 { self.head(files, head)? } else { Vec::new() };
+            if head > 0 {
+                inspection.head = self.head(inputs.map_or_else(open, Ok)?, head)?;
+            }
             Ok(Inspection { notes: self.context.progress.notes(), ..inspection })
         })
     }
 
-    fn inspect_other(&self, files: &Files) -> Result<Inspection> {
-        let schema = self.plan_files(files.clone())?.query.schema;
-        let geometry = marquet_table::geometry_columns(&schema)?
+    fn inspect_other(&self, inputs: Inputs) -> Result<(Inspection, Inputs)> {
+        let planned = self.plan(inputs)?;
+        let geometry = marquet_table::geometry_columns(&planned.query.schema)?
             .into_iter()
             .map(|(name, geometry)| GeometryInfo::new(name, &geometry));
-        Ok(Inspection { geometry: geometry.collect(), ..Inspection::new(files, &schema)? })
+        let inspection = Inspection::new(&planned.inputs.files, &planned.query.schema)?;
+        Ok((Inspection { geometry: geometry.collect(), ..inspection }, planned.inputs))
     }
 
     fn inspect_parquet(&self, files: &Files) -> Result<Inspection> {
         let (mut layout, mut geometry) = (Layout { page_index: true, ..Layout::default() }, BTreeMap::new());
-        let (mut groups, mut schemas) = (Vec::new(), Vec::<(&str, SchemaRef)>::new());
+        let (mut groups, mut schemas) = (Vec::new(), Vec::<(&str, SchemaRef, u64)>::new());
         for ((_, input), facts) in files
             .inputs
             .iter()
@@ -142,13 +151,14 @@ impl Job {
             layout.add(&content);
             add_geometry(&mut geometry, &content);
             groups.extend(content.groups);
-            if schemas.last().is_none_or(|(_, last)| *last != content.schema) {
-                schemas.push((input.name(), content.schema));
+            match schemas.last_mut().filter(|(_, last, _)| *last == content.schema) {
+                Some((.., count)) => *count += 1,
+                None => schemas.push((input.name(), content.schema, 1)),
             }
         }
         // Files that cannot be read together are just what a user inspects.
         let schema =
-            unite_schemas(schemas.iter().map(|(name, schema)| (*name, schema)), &self.context.progress)
+            unite_schemas(schemas.iter().map(|(name, schema, _)| (*name, schema)), &self.context.progress)
                 .unwrap_or_else(|error| {
                     self.context
                         .progress
@@ -167,14 +177,23 @@ impl Job {
         layout.row_group_bytes = spread(groups.iter().map(|group| group.bytes).collect());
         let (rows, geometry) =
             (Some(groups.iter().map(|group| group.rows).sum()), geometry.into_values().collect());
-        Ok(Inspection { rows, geometry, layout: Some(layout), ..Inspection::new(files, &schema)? })
+        let differences = differences::differences(
+            &schemas.iter().map(|(name, schema, count)| (*name, schema, *count)).collect::<Vec<_>>(),
+        );
+        Ok(Inspection {
+            rows,
+            geometry,
+            layout: Some(layout),
+            differences,
+            ..Inspection::new(files, &schema)?
+        })
     }
 
-    fn head(&self, files: Files, rows: u64) -> Result<Vec<Map<String, Value>>> {
+    fn head(&self, inputs: Inputs, rows: u64) -> Result<Vec<Map<String, Value>>> {
         let mut options = self.options.clone();
         options.select.limit = Some(rows);
-        let job = self.beside(files.inputs[0].1.file().location.clone(), options)?;
-        let reader = crate::Reader::new(job.plan_files(files)?, job);
+        let job = self.with(options);
+        let reader = crate::Reader::new(job.plan(inputs)?, job);
         let (schema, mut head) = (reader.schema(), Vec::new());
         for batch in reader {
             let batch = batch?;
@@ -202,11 +221,7 @@ impl Inspection {
         let keys = files.keys.table(stored, &*marquet_dataset::declared_keys([stored])?)?.schema();
         let column = |field: &std::sync::Arc<Field>| ColumnInfo {
             name: field.name().clone(),
-            data_type: if matches!(Geometry::of(field), Ok(Some(_))) {
-                "geometry".into()
-            } else {
-                type_name(field.data_type())
-            },
+            data_type: type_of(field),
             nullable: field.is_nullable(),
             is_key: keys.column_with_name(field.name()).is_some(),
         };
@@ -222,6 +237,7 @@ impl Inspection {
             columns: fields.map(column).collect(),
             geometry: Vec::new(),
             layout: None,
+            differences: Vec::new(),
             footer_keys: BTreeSet::from_iter(
                 stored.metadata().keys().filter(|key| *key != marquet_dataset::DATASET_KEY).cloned(),
             )
@@ -230,6 +246,14 @@ impl Inspection {
             head: Vec::new(),
             notes: Vec::new(),
         })
+    }
+}
+
+fn type_of(field: &Field) -> String {
+    match field {
+        _ if matches!(Geometry::of(field), Ok(Some(_))) => "geometry".into(),
+        _ if marquet_table::json::is_json_text(field) => "json".into(),
+        _ => type_name(field.data_type()),
     }
 }
 

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Schema, SchemaRef, TimeUnit};
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use marquet_flow::{Error, Result};
 use marquet_geo::Crs;
+use marquet_table::json::{OWN_BOX, is_stac};
 use marquet_table::{Details, Geometry, map_types};
 use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
@@ -67,6 +68,13 @@ impl Footer {
         keys.remove(geo_key::KEY);
         // Tools that drop a column often leave its description behind.
         geometries.retain(|declared| reader.schema().column_with_name(&declared.name).is_some());
+        let is_double = |field: &FieldRef| *field.data_type() == DataType::Float64;
+        let is_data = |field: &Field| matches!(field.data_type(), DataType::Struct(corners) if corners.iter().all(is_double));
+        if is_stac(reader.schema()) && reader.schema().field_with_name(OWN_BOX).is_ok_and(is_data) {
+            for details in geometries.iter_mut().map(|declared| &mut declared.geometry.details) {
+                details.has_own_covering = details.covering.take_if(|covering| covering == OWN_BOX).is_some();
+            }
+        }
         let schema = Arc::new(
             Schema::new(geo_key::tagged(reader.schema().fields(), &geometries)?).with_metadata(keys),
         );

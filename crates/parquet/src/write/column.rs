@@ -1,4 +1,4 @@
-//! One top-level column of one row group, from slices of rows to bytes in the file.
+//! One top-level column, or a part of a wide one, of one row group, from slices of rows to bytes in the file.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -48,6 +48,7 @@ impl ColumnEncoder {
     pub fn new(column: &Column, rows: usize, compressor: &Compressor, pages: &Pages) -> Result<Self> {
         let (data_type, is_opaque) = match column.role {
             Role::Covering { .. } => (&DataType::Float32, false),
+            Role::Children { .. } => (column.field.data_type(), false),
             Role::Values { is_geometry, .. } => (column.field.data_type(), is_geometry),
         };
         let leaves = column.schema.columns().iter().map(|leaf| {

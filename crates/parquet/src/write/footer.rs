@@ -24,7 +24,7 @@ use parquet::geospatial::statistics::GeospatialStatistics;
 use parquet::schema::types::{SchemaDescriptor, Type};
 use serde_json::{Map, Value};
 
-use super::layout::Layout;
+use super::layout::{Layout, Role};
 use crate::geo_key::{self, CURVED_EDGES, Observed};
 use crate::{GeoParquetVersion, ParquetOptions, from_parquet};
 
@@ -100,8 +100,14 @@ pub fn encode(
     if let Some((primary, _)) = layout.geometries.iter().find(|(_, geometry)| geometry.details.primary) {
         keys.insert(geo_key::KEY.into(), geo_key::write(version, primary, columns));
     }
-    let fields: Fields =
-        layout.columns.iter().map(|column| Geometry::untag(Field::clone(&column.field))).collect();
+    let fields: Fields = layout
+        .columns
+        .iter()
+        .map(|column| match column.role {
+            Role::Values { is_geometry: true, .. } => Geometry::untag(Field::clone(&column.field)),
+            _ => Field::clone(&column.field),
+        })
+        .collect();
     if let Some(pandas) = keys.remove("pandas").and_then(|pandas| pandas_key(&pandas, &fields)) {
         keys.insert("pandas".into(), pandas);
     }

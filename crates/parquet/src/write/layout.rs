@@ -1,9 +1,11 @@
 //! The columns of a file to be written, coverings included.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
 use marquet_flow::{Error, Result};
+use marquet_table::json::OWN_BOX;
 use marquet_table::{Geometry, geometry_columns, map_types, primary_geometry};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::schema::types::SchemaDescPtr;
@@ -11,14 +13,20 @@ use parquet::schema::types::SchemaDescPtr;
 use crate::geo_key::CORNERS;
 use crate::{GeoParquetVersion, from_parquet};
 
+/// A struct is encoded in parts of about so many leaves, since each open leaf has a compressor and a dictionary.
+const LEAVES_PER_PART: usize = 16;
+
 pub struct Layout {
     /// What morsels are conformed to.
     pub input: SchemaRef,
     pub columns: Vec<Column>,
+    /// What is encoded as one task: a column, or some children of a wide struct.
+    pub parts: Vec<Column>,
     /// Each with the covering that is written for it, if any.
     pub geometries: Vec<(String, Geometry)>,
 }
 
+#[derive(Clone)]
 pub struct Column {
     pub field: FieldRef,
     /// A Parquet schema of this column alone.
@@ -26,8 +34,10 @@ pub struct Column {
     pub role: Role,
 }
 
+#[derive(Clone)]
 pub enum Role {
     Values { index: usize, is_geometry: bool },
+    Children { index: usize, children: Range<usize> },
     Covering { geometry: String },
 }
 
@@ -52,6 +62,9 @@ impl Layout {
             let is_wanted = (details.primary || details.covering.is_some())
                 && geometry.edges.is_none()
                 && version != Some(GeoParquetVersion::V1_0);
+            details.has_own_covering &=
+                is_wanted && details.covering.is_none() && input.index_of(OWN_BOX).is_ok();
+            let is_wanted = is_wanted && !details.has_own_covering;
             let usual = details.covering.take().into_iter().chain(["bbox".into(), format!("{name}_bbox")]);
             let mut names = usual.chain((2..).map(|number| format!("{name}_bbox_{number}")));
             let is_free =
@@ -64,7 +77,8 @@ impl Layout {
                 columns.push(Column::new(field.into(), Role::Covering { geometry: name.clone() })?);
             }
         }
-        Ok(Self { input, columns, geometries })
+        let parts = columns.iter().map(Column::parts).collect::<Result<Vec<_>>>()?.concat();
+        Ok(Self { input, columns, parts, geometries })
     }
 
     pub fn leaves(&self) -> usize {
@@ -80,6 +94,19 @@ impl Column {
                 .in_column(field.name())
         };
         Ok(Self { schema: Arc::new(schema.map_err(unfit)?), field, role })
+    }
+
+    fn parts(&self) -> Result<Vec<Self>> {
+        let (Role::Values { index, .. }, DataType::Struct(fields)) = (&self.role, self.field.data_type()) else {
+            return Ok(vec![self.clone()]);
+        };
+        let step = (LEAVES_PER_PART * fields.len()).div_ceil(self.schema.num_columns().max(1)).max(1);
+        let part = |start: usize| {
+            let children = start..fields.len().min(start + step);
+            let data_type = DataType::Struct(fields[children.clone()].into());
+            Self::new(Field::clone(&self.field).with_data_type(data_type).into(), Role::Children { index: *index, children })
+        };
+        (0..fields.len()).step_by(step).map(part).collect()
     }
 }
 

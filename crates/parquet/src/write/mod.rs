@@ -17,9 +17,12 @@ use std::collections::VecDeque;
 use std::io::Write;
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, StructArray};
 use marquet_flow::{Context, Pending, Reservation, Result, Weigh};
 use marquet_geo::SpatialOrder;
 use marquet_store::{Output, StagedFile};
+use marquet_table::json::{OWN_BOX, holds_geometries};
 use marquet_table::{Morsel, Sink, conform_batch, logical_bytes, rows_within};
 use parquet::file::writer::TrackedWrite;
 
@@ -52,7 +55,7 @@ pub struct ParquetSink {
     options: ParquetOptions,
     context: Context,
     stripe_bytes: usize,
-    /// For each column.
+    /// For each part.
     choices: Vec<Choice>,
     stripe: Stripe,
     group: OpenGroup,
@@ -72,7 +75,7 @@ struct Stripe {
 struct OpenGroup {
     rows: usize,
     observed: Vec<Observed>,
-    /// For each column, if earlier stripes belong to this group.
+    /// For each part, if earlier stripes belong to this group.
     encoders: Vec<Pending<(ColumnEncoder, Reservation)>>,
     /// What those stripes take as stored, if groups are sized in bytes.
     stored_bytes: usize,
@@ -220,6 +223,13 @@ impl ParquetSink {
         let taken = morsel.slice(0, rows);
         for ((name, geometry), observed) in self.layout.geometries.iter().zip(&mut self.group.observed) {
             observed.add_rows(taken.boxes_of(name)?);
+            if geometry.details.has_own_covering
+                && !holds_geometries(&taken.batch[OWN_BOX], taken.boxes_of(name)?.extents())
+            {
+                observed.escapes_own_box = true;
+                let message = "some item's bbox does not hold its geometry, so no covering is declared; converting the result again adds one";
+                self.context.progress.warn("no_own_covering", message);
+            }
             footer::version_for(geometry, observed, self.options.geoparquet_version)
                 .map_err(|error| error.in_column(name))?;
         }
@@ -241,7 +251,7 @@ impl ParquetSink {
         let is_first = self.group.encoders.is_empty()
             && (self.written.len() + self.encoding.len()).is_multiple_of(GROUPS_PER_CHOICE);
         if is_first {
-            self.choices = self.layout.columns.iter().map(|_| Choice::default()).collect();
+            self.choices = self.layout.parts.iter().map(|_| Choice::default()).collect();
         }
         let expected_bytes = stripe.bytes as f64 * expected_rows as f64 / stripe.rows.max(1) as f64;
         let spills = self.group.encoders.is_empty()
@@ -250,7 +260,7 @@ impl ParquetSink {
         let pages = Pages::new(spills.then(|| self.context.spill().map(Arc::new)).transpose()?);
         let mut earlier = std::mem::take(&mut self.group.encoders).into_iter();
         let (mut tasks, mut carried) = (Vec::new(), 0);
-        for (number, column) in self.layout.columns.iter().enumerate() {
+        for (number, column) in self.layout.parts.iter().enumerate() {
             let (rows, bytes) = stripe.column(&column.role)?;
             let encoder = earlier.next().map(Pending::wait).transpose()?.map(|(encoder, _memory)| encoder);
             let held = encoder.as_ref().map_or(0, ColumnEncoder::bytes);
@@ -262,7 +272,7 @@ impl ParquetSink {
                 Compressor::new(&self.options, &self.choices[number], is_first),
             );
             tasks.push(self.context.spawn(move || {
-                let column = &layout.columns[number];
+                let column = &layout.parts[number];
                 let mut encoder = encoder
                     .map_or_else(|| ColumnEncoder::new(column, expected_rows, &compressor, &pages), Ok)?;
                 encoder.write(rows).map_err(|error| error.in_column(column.field.name()))?;
@@ -374,12 +384,19 @@ impl Stripe {
 
     /// One column's rows, and their size.
     fn column(&self, role: &Role) -> Result<(Rows, usize)> {
+        let arrays = |slices: Vec<ArrayRef>| {
+            let bytes = slices.iter().map(|slice| logical_bytes(slice, 0..slice.len())).sum();
+            (Rows::Arrays(slices), bytes)
+        };
+        let slices = |index: usize| self.morsels.iter().map(move |morsel| morsel.batch.column(index));
         Ok(match role {
-            Role::Values { index, .. } => {
-                let slices: Vec<_> =
-                    self.morsels.iter().map(|morsel| morsel.batch.column(*index).clone()).collect();
-                let bytes = slices.iter().map(|slice| logical_bytes(slice, 0..slice.len())).sum();
-                (Rows::Arrays(slices), bytes)
+            Role::Values { index, .. } => arrays(slices(*index).cloned().collect()),
+            Role::Children { index, children } => {
+                let part = |whole: &StructArray| {
+                    let (fields, columns) = (&whole.fields()[children.clone()], &whole.columns()[children.clone()]);
+                    Ok(Arc::new(StructArray::try_new(fields.into(), columns.into(), whole.nulls().cloned())?) as _)
+                };
+                arrays(slices(*index).map(|slice| part(slice.as_struct())).collect::<Result<_>>()?)
             }
             Role::Covering { geometry } => {
                 let boxes = self.morsels.iter().map(|morsel| morsel.boxes_of(geometry).cloned());

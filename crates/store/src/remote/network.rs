@@ -17,6 +17,8 @@ use tokio::runtime::{Builder, Handle};
 use tokio::sync::Semaphore;
 
 const DEFAULT_MAX_REQUESTS: usize = 64;
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+pub const READ_TIMEOUT: Duration = Duration::from_secs(60);
 /// An endpoint that has never answered gets this many tries, so that a wrong address fails in seconds.
 const FIRST_CONTACT_TRIES: usize = 3;
 
@@ -91,8 +93,8 @@ pub fn client_defaults(endpoint: Option<&str>) -> [(ClientConfigKey, String); 5]
     let is_plain = endpoint.is_some_and(|endpoint| endpoint.starts_with("http://"));
     [
         (ClientConfigKey::Timeout, "24h".into()),
-        (ClientConfigKey::ConnectTimeout, "3s".into()),
-        (ClientConfigKey::ReadTimeout, "60s".into()),
+        (ClientConfigKey::ConnectTimeout, format!("{}s", CONNECT_TIMEOUT.as_secs())),
+        (ClientConfigKey::ReadTimeout, format!("{}s", READ_TIMEOUT.as_secs())),
         (ClientConfigKey::AllowHttp, is_plain.to_string()),
         // Loading them takes longer than a request to a nearby server.
         (ClientConfigKey::NoSystemCertificates, is_plain.to_string()),
@@ -114,17 +116,24 @@ pub struct Connector {
     pub bucket_region: Arc<OnceLock<String>>,
 }
 
-impl HttpConnector for Connector {
-    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+impl Connector {
+    /// Counts the requests of the client that `build` makes.
+    pub fn watched<E>(&self, build: impl FnOnce() -> Result<HttpClient, E>) -> Result<HttpClient, E> {
         // This fails only if the host program has installed a provider, and then that one serves.
         #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler")]
         rustls::crypto::ring::default_provider().install_default().ok();
         Ok(HttpClient::new(Watched {
-            client: ReqwestConnector::default().connect(options)?,
+            client: build()?,
             connector: self.clone(),
             has_answered: AtomicBool::new(false),
             failures: AtomicUsize::new(0),
         }))
+    }
+}
+
+impl HttpConnector for Connector {
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        self.watched(|| ReqwestConnector::default().connect(options))
     }
 }
 

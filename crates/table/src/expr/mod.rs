@@ -20,8 +20,7 @@ use arrow_schema::DataType;
 pub use self::compare::canonical;
 pub use self::prune::{Condition, Statistics, Summary};
 pub use self::sql::Sql;
-pub(crate) use self::stages::on_good_rows;
-pub use self::stages::{AddColumn, Filter};
+pub use self::stages::{AddColumn, Filter, on_good_rows};
 use crate::ColumnPath;
 
 /// A function of whole arrays of equal length, or of one-row arrays when all its arguments are constant.

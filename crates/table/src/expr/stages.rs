@@ -57,10 +57,7 @@ impl Stage for AddColumn {
 }
 
 /// Evaluates on the whole morsel, or on what is left of it without the rows that fail.
-pub(crate) fn on_good_rows<T>(
-    morsel: Morsel,
-    evaluate: impl Fn(&RecordBatch) -> Result<T>,
-) -> Result<(Morsel, T)> {
+pub fn on_good_rows<T>(morsel: Morsel, evaluate: impl Fn(&RecordBatch) -> Result<T>) -> Result<(Morsel, T)> {
     if let Ok(result) = evaluate(&morsel.batch) {
         return Ok((morsel, result));
     }

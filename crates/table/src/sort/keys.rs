@@ -12,7 +12,7 @@ use super::groups::Groups;
 use super::order::{order_of_bytes, order_of_integers};
 use super::piece::Keys;
 use crate::expr::{canonical, on_good_rows};
-use crate::{ColumnPath, Expr, Morsel, RowNumbers, Stage, conform_batch, map_types};
+use crate::{Geometry, ColumnPath, Expr, Morsel, RowNumbers, Stage, conform_batch, map_types};
 
 #[derive(Debug, Clone)]
 pub struct SortKey {
@@ -77,8 +77,10 @@ impl SortMorsel {
             }
             _ => None,
         };
-        let bare = |field: &FieldRef| {
-            Field::new(field.name(), map_types(field, &compact).data_type().clone(), field.is_nullable())
+        // A CRS would be written with every spilled piece.
+        let bare = |field: &FieldRef| match Geometry::of(field) {
+            Ok(Some(_)) => Arc::new(Geometry::untag(Field::clone(&map_types(field, &compact)))),
+            _ => map_types(field, &compact),
         };
         let wanted = Arc::new(Schema::new(wanted.fields().iter().map(bare).collect::<Fields>()));
         let codec = Codec::new(&keys, &wanted)?;
