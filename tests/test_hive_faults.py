@@ -52,7 +52,7 @@ class Case:
     def files(self):
         if self.bucket:
             prefix = self.root.removeprefix(self.bucket.url + "/") + "/"
-            return [key for key in self.bucket.keys() if key.startswith(prefix)]
+            return [key for key in self.bucket.names() if key.startswith(prefix)]
         return [str(path) for path in Path(self.root).rglob("*") if path.is_file()]
 
     def judge(self, code):
@@ -209,7 +209,7 @@ def stalled_writer(bucket, flags=""):
     stream.write_table(table, 50_000)
     process.stdin.flush()
     for _ in range(200):
-        if bucket.keys() and (uploads := json.loads(bucket.get(f"d/{JOURNAL}"))["uploads"]):
+        if bucket.names() and (uploads := json.loads(bucket.get(f"d/{JOURNAL}"))["uploads"]):
             return process, stream, f"d/{uploads[0][0]}"
         time.sleep(0.05)
     raise AssertionError("no upload was recorded")
@@ -228,14 +228,14 @@ def test_a_live_lease_is_awaited_and_a_lost_one_cannot_commit(bucket):
     stream.close()
     first.communicate(timeout=30)
     assert first.returncode == 1
-    assert ok(f"convert {bucket.url}/d/ out.parquet")["rows_written"] == len(bucket.keys()) == 1
+    assert ok(f"convert {bucket.url}/d/ out.parquet")["rows_written"] == len(bucket.names()) == 1
 
 
 def test_ctrl_c_leaves_no_upload_and_no_lease(bucket):
     process, _, key = stalled_writer(bucket)
     process.send_signal(signal.SIGINT)
     assert process.wait(timeout=30) == 130
-    assert not bucket.uploads(key) and not bucket.keys()
+    assert not bucket.uploads(key) and not bucket.names()
 
 
 def journal(adds, removes):

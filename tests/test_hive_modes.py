@@ -201,9 +201,8 @@ def test_upserts_agree_with_duckdb(count, memory):
 
 
 def test_an_upsert_skips_files_by_their_statistics():
-    ok(
-        f"convert {parquet('old.parquet', id=range(2_000_000), v=np.random.default_rng(1).random(2_000_000))} out --file-size-mb 1"
-    )
+    parquet("old.parquet", id=range(2_000_000), v=np.random.default_rng(1).random(2_000_000))
+    ok("convert old.parquet out --file-size-mb 1")
     summary = ok(f"convert {parquet('new.parquet', id=[5], v=[2.0])} out/ --upsert id")
     assert summary["files_removed"] == 1 and summary["bytes_read"] < 3_000_000
 

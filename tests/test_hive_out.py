@@ -67,7 +67,7 @@ def test_the_null_marker_as_text_and_odd_keys_on_s3(bucket):
     values = [*TEXT, "__HIVE_DEFAULT_PARTITION__"]
     pq.write_table(pa.table({"id": range(len(values)), "my k": values}), "in.parquet")
     ok(f"""convert in.parquet {bucket.url}/out --partition-by '"my k"'""")
-    assert all(key.startswith("out/my%20k=") and key.count("/") == 2 for key in bucket.keys())
+    assert all(key.startswith("out/my%20k=") and key.count("/") == 2 for key in bucket.names())
     assert converted(f"{bucket.url}/out/", "--sort id")[0]["my k"].to_pylist() == values
 
 

@@ -99,7 +99,7 @@ def test_a_failed_job_aborts_its_upload(bucket, relay):
     write("in.csv", "x\n" + "\n".join(map(str, LARGE["x"].to_pylist())) + "\n1,2\n")
     fails(f"convert in.csv {bucket.url}/out.parquet", "2 fields")
     assert any(b"partNumber" in request for request in relay.requests)
-    assert (bucket.keys(), bucket.uploads("out.parquet")) == ([], [])
+    assert (bucket.names(), bucket.uploads("out.parquet")) == ([], [])
 
 
 def test_each_failure_has_its_own_cause_and_shows_no_secret(bucket, monkeypatch):

@@ -37,7 +37,7 @@ def test_the_output_follows_the_spec_and_other_libraries_read_it():
     write("c.json", json.dumps(collection("s2")))
     round_trip(records, "--collection-file c.json")
     schema = pq.read_schema("out.parquet")
-    assert schema.names[:9] == "type stac_version stac_extensions id geometry bbox links assets collection".split()
+    assert " ".join(schema.names[:9]) == "type stac_version stac_extensions id geometry bbox links assets collection"
     assert schema.field("datetime").type == pa.timestamp("us", "UTC")
     assert schema.field("bbox").type == pa.struct(dict.fromkeys(["xmin", "ymin", "xmax", "ymax"], pa.float64()))
     assert footer("out.parquet", "stac-geoparquet") == {"version": "1.0.0", "collections": {"s2": collection("s2")}}
@@ -174,7 +174,7 @@ def test_drifted_files_merge_and_inspect_says_how_they_differ():
         and covering("all.parquet") == "bbox"
     )
     differences = {found["column"]: found["variants"] for found in ok("inspect c.parquet d.parquet")["differences"]}
-    assert [(variant["type"], variant["example"]) for variant in differences["o.b"]][0] == (None, "c.parquet")
+    assert (differences["o.b"][0]["type"], differences["o.b"][0]["example"]) == (None, "c.parquet")
     assert {"n", "o.a", "tags"} <= differences.keys() and b"missing in 1 file" in run("inspect ?.parquet").stdout
 
 

@@ -98,7 +98,8 @@ def test_a_get_search_follows_its_pages(serve):
 
 def test_a_post_search_merges_its_next_links(serve):
     api = serve({"/search": pages})
-    flags = """--intersects 'POLYGON ((0 0, 30.5 0, 30.5 5, 0 5, 0 0))' --search 'query={"n": {"lt": 99}}' --search filter=n\\>1"""
+    flags = """--intersects 'POLYGON ((0 0, 30.5 0, 30.5 5, 0 5, 0 0))'"""
+    flags += """ --search 'query={"n": {"lt": 99}}' --search filter=n\\>1"""
     assert converted(f"'{api.url}/search?collections=c,d&key=k'", flags)[0]["n"].to_pylist() == list(range(31))
     first, last = api.requests[0], api.requests[-1]
     assert first.query == {"key": "k"} and first.body["intersects"]["type"] == "Polygon" and "bbox" not in first.body

@@ -1,5 +1,6 @@
 """GNSS observations shaped like EarthScope's: a row for each station, epoch, satellite and signal."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -62,6 +63,14 @@ def stream(path: str, rows: int, is_shuffled: bool) -> None:
         table = table.take(np.random.default_rng(1).permutation(rows))
     with pa.ipc.new_file(path, table.schema) as writer:
         writer.write_table(table, max_chunksize=BATCH_ROWS)
+
+
+def station_days(path: str, stations: int, days: int) -> None:
+    Path(path).mkdir()
+    for station, day in itertools.product(range(stations), range(days)):
+        table = observations(station, day)
+        with pa.ipc.new_file(f"{path}/{station}-{day}.arrow", table.schema) as writer:
+            writer.write_table(table)
 
 
 def scattered(path: str, rows: int, keys: int) -> None:

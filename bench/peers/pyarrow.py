@@ -27,11 +27,15 @@ def write_hive(rows: pa.Table | ds.Dataset, output: str, keys: list[str], **opti
     )
 
 
-def write_days(source: str, output: str, order: list[str]) -> None:
-    table, keys = pa.ipc.open_file(pa.memory_map(source)).read_all(), ["year", "month", "day"]
+def write_table_by_day(table: pa.Table, output: str, order: list[str], **options: object) -> None:
+    keys = ["year", "month", "day"]
     for key in keys:
         table = table.append_column(key, getattr(pc, key)(table["timestamp"]))
-    write_hive(table.sort_by([(name, "ascending") for name in order]), output, keys, preserve_order=True)
+    write_hive(table.sort_by([(name, "ascending") for name in order]), output, keys, preserve_order=True, **options)
+
+
+def write_days(source: str, output: str, order: list[str]) -> None:
+    write_table_by_day(pa.ipc.open_file(pa.memory_map(source)).read_all(), output, order)
 
 
 def write_by(source: str, output: str, key: str) -> None:

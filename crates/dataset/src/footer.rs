@@ -41,6 +41,12 @@ pub fn derived_by(field: &Field) -> Option<String> {
     serde_json::from_str(field.metadata().get(DERIVED_KEY)?).ok().map(|derived: Derived| derived.expression)
 }
 
+/// The columns that were computed only to name directories.
+pub fn derived_keys(schema: &Schema) -> Vec<String> {
+    let derived = schema.fields().iter().filter(|field| derived_by(field).is_some());
+    derived.map(|field| field.name().clone()).collect()
+}
+
 pub fn key_field(name: &str, data_type: arrow_schema::DataType, expression: Option<String>) -> Field {
     let mark =
         expression.map(|expression| serde_json::json!(Derived { version: VERSION, expression }).to_string());

@@ -10,7 +10,7 @@ mod sink;
 mod upsert;
 
 pub use filter::KeyFilter;
-pub use footer::{DATASET_KEY, declared_keys, derived_by, with_dataset_key};
+pub use footer::{DATASET_KEY, declared_keys, derived_by, derived_keys, with_dataset_key};
 pub use keys::{AddKeys, Keys};
 pub use names::Names;
 pub use partition::{partition_flag, partition_keys};

@@ -18,4 +18,4 @@ pub use json_schema::JsonSchemas;
 pub use narrow::narrowed;
 pub use read::{Search, is_api_url};
 pub use source::{Enough, JsonOptions, JsonSource};
-pub use write::{Form, json_sink};
+pub use write::{Form, json_sink, json_spelling};

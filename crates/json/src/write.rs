@@ -8,7 +8,7 @@ use arrow_schema::{Field, Schema};
 use marquet_flow::{Context, Error, Result};
 use marquet_store::Output;
 use marquet_table::json::{CORNERS, Encoder, JSON_KEY, Marks, Member, OWN_BOX, Provenance, Records, Style};
-use marquet_table::{LineSink, Morsel, primary_geometry};
+use marquet_table::{LineSink, Morsel, Spell, primary_geometry};
 
 use crate::build::{Reader, read_geometry};
 use crate::columns::{Place, place_of};
@@ -31,13 +31,8 @@ struct Plan {
     is_collection: bool,
 }
 
-pub fn json_sink(
-    output: Output,
-    schema: &Schema,
-    form: Form,
-    left_out: Vec<String>,
-    context: &Context,
-) -> Result<LineSink> {
+/// `derived` columns are left out of records that came from JSON.
+pub fn json_spelling(schema: &Schema, form: Form, derived: Vec<String>) -> Result<Spell> {
     let provenance = Provenance::of(schema);
     let named_as =
         provenance.as_ref().map(|provenance| provenance.records).filter(|records| *records != Records::Plain);
@@ -62,22 +57,27 @@ pub fn json_sink(
             }
         }
     };
-    let is_collection = form == Form::FeatureCollection;
+    let left_out = if provenance.is_some() { derived } else { Vec::new() };
+    let plan =
+        Plan { written, named_as, style, geometry, left_out, is_collection: form == Form::FeatureCollection };
+    Ok(Arc::new(move |morsel, is_first| plan.spell(morsel, is_first)))
+}
+
+pub fn json_sink(
+    output: Output,
+    schema: &Schema,
+    form: Form,
+    derived: Vec<String>,
+    context: &Context,
+) -> Result<LineSink> {
     let (mut start, mut ending) = (String::new(), "");
-    if is_collection {
-        let members = provenance.into_iter().flat_map(|provenance| provenance.members);
+    if form == Form::FeatureCollection {
+        let members = Provenance::of(schema).into_iter().flat_map(|provenance| provenance.members);
         let members: String =
             members.map(|(key, value)| format!("{}:{value},", serde_json::Value::from(key))).collect();
         (start, ending) = (format!("{{\"type\":\"FeatureCollection\",{members}\"features\":[\n"), "\n]}\n");
     }
-    let plan = Plan { written, named_as, style, geometry, left_out, is_collection };
-    LineSink::new(
-        output,
-        start,
-        Arc::new(move |morsel, is_first| plan.spell(morsel, is_first)),
-        ending,
-        context,
-    )
+    LineSink::new(output, start, json_spelling(schema, form, derived)?, ending, context)
 }
 
 /// The columns of one batch, by where they go.

@@ -4,6 +4,7 @@ use marquet_flow::{ByteSize, Note, Result, catch_panic, counted};
 use serde::Serialize;
 
 use crate::Job;
+use crate::job::Planned;
 use crate::target::Target;
 
 /// A plan lists no more files than this.
@@ -60,11 +61,15 @@ impl Job {
                 ))
             }
         })?;
-        let (summary, files, plan) = (self.summary(&planned), &planned.inputs.files.inputs, &planned.plan);
+        Ok(self.explained(&planned, files_removed))
+    }
+
+    pub(crate) fn explained(&self, planned: &Planned, files_removed: Vec<String>) -> Explanation {
+        let (summary, files, plan) = (self.summary(planned), &planned.inputs.files.inputs, &planned.plan);
         let names = |schema: &arrow_schema::Schema| {
             schema.fields().iter().map(|field| field.name().clone()).collect()
         };
-        Ok(Explanation {
+        Explanation {
             columns_read: names(&planned.query.hints.columns),
             columns_written: names(&planned.query.keyed_schema),
             files_read: plan.splits.len() as u64,
@@ -83,7 +88,7 @@ impl Job {
                 .collect(),
             files_removed,
             notes: summary.notes,
-        })
+        }
     }
 }
 

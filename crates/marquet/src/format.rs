@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_schema::{Schema, SchemaRef};
 use marquet_csv::{Delimiter, TextOptions, TextSource, Typing, text_sink};
-use marquet_dataset::derived_by;
+use marquet_dataset::derived_keys;
 use marquet_flow::{Context, Error, Result};
 use marquet_ipc::{ArrowSink, ArrowSource};
 use marquet_json::{Form, JsonOptions, JsonSource, json_sink};
@@ -213,6 +213,7 @@ impl Format {
                 json.ok_or_else(|| Error::internal("JSON has no options"))?,
                 context,
             )?),
+            Self::Arrow if let Some(given) = &options.given => given.clone(),
             Self::Arrow => Arc::new(ArrowSource::open(inputs, context)?),
             Self::Csv | Self::Tsv => {
                 let inputs =
@@ -245,14 +246,8 @@ impl Format {
                 Box::new(text_sink(output, schema, self.delimiter(), options.raw_text, context)?)
             }
             Self::Json | Self::Stac | Self::GeoJson => {
-                let derived = schema
-                    .fields()
-                    .iter()
-                    .filter(|field| derived_by(field).is_some())
-                    .map(|field| field.name().clone());
                 let form = self.json_form(target, schema, options).unwrap_or(Form::FeatureCollection);
-                let left_out = derived.filter(|_| Provenance::of(schema).is_some());
-                Box::new(json_sink(output, schema, form, left_out.collect(), context)?)
+                Box::new(json_sink(output, schema, form, derived_keys(schema), context)?)
             }
         })
     }

@@ -12,11 +12,12 @@ use marquet_geo::{Bbox, Crs};
 use marquet_json::JsonOptions;
 use marquet_parquet::take_geo_key;
 use marquet_table::{
-    Details, Geometry, Projection, Source, find_column, geometry_columns, primary_geometry, unite_schemas,
+    DOWNLOAD_KEY, Details, Geometry, Projection, Source, find_column, geometry_columns, primary_geometry,
+    unite_schemas, with_key,
 };
 
 use crate::listing::Files;
-use crate::{Format, Options};
+use crate::{Format, Options, SelectOptions};
 
 pub struct Inputs {
     pub files: Files,
@@ -54,21 +55,12 @@ impl Inputs {
         Self::open(files, &Options::default(), Typing::FromHead, None, context)
     }
 
-    /// It is an error if a file has a column that the schema lacks.
     pub fn check_within(&self, schema: &Schema) -> Result<()> {
-        for (own, (_, input)) in self.source.schemas().iter().zip(&self.files.inputs) {
-            let coverings: Vec<_> = geometry_columns(own)?
-                .into_iter()
-                .filter_map(|(_, geometry)| geometry.details.covering)
-                .collect();
-            let known = Projection::leaves(schema).drop_from(own);
-            if let Some(extra) = known.fields().iter().find(|field| !coverings.contains(field.name())) {
-                return Err(Error::schema("--schema does not have it, or all its parts")
-                    .in_file(input.name())
-                    .in_column(extra.name()));
-            }
-        }
-        Ok(())
+        let schemas = self.source.schemas();
+        let mut files = schemas.iter().zip(&self.files.inputs);
+        files.try_for_each(|(own, (_, input))| {
+            check_within(own, schema).map_err(|error| error.in_file(input.name()))
+        })
     }
 
     /// The same files under their source's better guess.
@@ -96,6 +88,7 @@ impl Inputs {
         let geometries = in_one_crs(&mut schemas, options.select.dst_crs.is_some())?;
         let names = files.inputs.iter().map(|(_, input)| &**input.name());
         let united = fixed.map_or_else(|| unite_schemas(names.zip(&schemas), &context.progress), Ok)?;
+        let united = without_download_unless_whole(united, &options.select);
         let declared = declared_keys(&stored)?;
         let keys = files.keys.table(&united, &declared)?;
         let is_typed = |key: &&Arc<Field>| {
@@ -131,6 +124,28 @@ impl Inputs {
     pub fn name(&self) -> String {
         let (first, more) = (self.files.inputs[0].1.name(), self.files.inputs.len() - 1);
         if more == 0 { first.to_string() } else { format!("{first} and {more} more") }
+    }
+}
+
+/// It is an error if `own` has a column that the `given` schema lacks.
+pub fn check_within(own: &Schema, given: &Schema) -> Result<()> {
+    let coverings: Vec<_> =
+        geometry_columns(own)?.into_iter().filter_map(|(_, geometry)| geometry.details.covering).collect();
+    let known = Projection::leaves(given).drop_from(own);
+    match known.fields().iter().find(|field| !coverings.contains(field.name())) {
+        Some(extra) => {
+            Err(Error::schema("--schema does not have it, or all its parts").in_column(extra.name()))
+        }
+        None => Ok(()),
+    }
+}
+
+/// A part of a download must not claim to hold what was fetched.
+fn without_download_unless_whole(schema: SchemaRef, select: &SelectOptions) -> SchemaRef {
+    let drops_rows = select.needs_geometry() || select.filter.is_some() || select.limit.is_some();
+    match drops_rows || select.columns.is_some() || !select.exclude_columns.is_empty() {
+        true => with_key(Schema::clone(&schema), DOWNLOAD_KEY, None).into(),
+        false => schema,
     }
 }
 

@@ -168,6 +168,9 @@ impl Job {
     }
 
     pub(crate) fn find_files(&self, target: Option<&Target>, filter: Option<&KeyFilter>) -> Result<Files> {
+        if self.options.read.given.is_some() {
+            return Ok(Files { output: target.cloned(), ..Files::of_tables() });
+        }
         let Scope::Part(split) = &self.scope else {
             let finder = Finder {
                 storage: &self.storage,

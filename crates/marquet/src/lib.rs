@@ -30,6 +30,7 @@ mod extent;
 mod format;
 mod frames;
 mod gates;
+mod given;
 mod inputs;
 mod inspect;
 mod job;
@@ -40,6 +41,7 @@ mod query;
 mod reader;
 mod rejects;
 mod rows;
+mod scan;
 mod schema;
 mod shape;
 mod split;
@@ -47,6 +49,7 @@ mod summary;
 mod survey;
 mod target;
 mod write;
+mod writer;
 
 pub use arrow_array;
 pub use arrow_schema;
@@ -59,11 +62,14 @@ pub use marquet_csv::{ColumnType, Delimiter, Quote};
 pub use marquet_flow::{ByteSize, Cancel, Counter, Error, ErrorKind, Note, Position, Progress, Result};
 pub use marquet_geo::{Bbox, Crs, SpatialOrder};
 pub use marquet_parquet::{Codec, GeoParquetVersion};
+pub use marquet_table::Download;
 pub use options::{
     CheckOptions, Gates, Options, ReadOptions, RunOptions, SelectOptions, Setting, WriteOptions,
 };
 pub use reader::Reader;
+pub use scan::{GeometryColumn, Scan};
 pub use schema::SchemaFile;
 pub use split::Split;
 pub use summary::Summary;
 pub use write::Staged;
+pub use writer::Writer;

@@ -51,6 +51,11 @@ impl Files {
         }
     }
 
+    /// Stands for the rows that a caller gives.
+    pub fn of_tables() -> Self {
+        Self::new(vec![String::new()], vec![(Format::Arrow, Input::in_memory("the tables"))])
+    }
+
     pub fn of_parquet(files: Vec<(String, Input)>) -> Self {
         let (paths, inputs) = files.into_iter().map(|(path, input)| (path, (Format::Parquet, input))).unzip();
         Self::new(paths, inputs)

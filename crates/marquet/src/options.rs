@@ -14,6 +14,7 @@ use marquet_table::Settled;
 use serde::{Deserialize, Serialize};
 
 use crate::Format;
+use crate::given::Given;
 use crate::query::Routing;
 
 /// What a job does. Start from `Options::default()`.
@@ -75,6 +76,9 @@ pub struct ReadOptions {
     /// JSON Schema files that fix some types, or `stac` for those that the items name; may be repeated
     #[cfg_attr(feature = "clap", arg(long, value_name = "FILE"))]
     pub schema: Vec<String>,
+    /// Columns that all rows must fit, as with a whole schema in a file.
+    #[cfg_attr(feature = "clap", arg(skip))]
+    pub arrow_schema: Option<arrow_schema::SchemaRef>,
     /// A directory with copies of the JSON Schemas that --schema stac would fetch
     #[cfg_attr(feature = "clap", arg(long, value_name = "DIR"))]
     pub schema_dir: Option<String>,
@@ -115,6 +119,10 @@ pub struct ReadOptions {
     #[cfg_attr(feature = "clap", arg(skip))]
     #[serde(skip)]
     pub(crate) settled: Option<Arc<Settled>>,
+    /// Set by a writer, in place of any input.
+    #[cfg_attr(feature = "clap", arg(skip))]
+    #[serde(skip)]
+    pub(crate) given: Option<Arc<Given>>,
 }
 
 /// Which rows and columns are kept.

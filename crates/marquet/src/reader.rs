@@ -1,6 +1,9 @@
+use std::sync::Arc;
+
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
-use marquet_flow::{Result, catch_panic};
+use marquet_flow::{Cancel, Progress, Result, catch_panic};
+use marquet_table::Morsel;
 
 use crate::job::Planned;
 use crate::rows::Rows;
@@ -12,7 +15,7 @@ use crate::{Job, Summary};
 /// [`crate::Error`] arrives as [`ArrowError::ExternalError`], and converts back with `From`.
 pub struct Reader {
     job: Job,
-    planned: Planned,
+    planned: Arc<Planned>,
     state: State,
 }
 
@@ -27,12 +30,12 @@ impl Job {
     ///
     /// Batches that were pulled cannot be taken back, so text keeps the types that its head suggests.
     pub fn read(self) -> Result<Reader> {
-        Ok(Reader::new(catch_panic(|| self.open(None, false))?, self))
+        Ok(Reader::new(catch_panic(|| self.open(None, false))?.into(), self))
     }
 }
 
 impl Reader {
-    pub(crate) fn new(planned: Planned, job: Job) -> Self {
+    pub(crate) fn new(planned: Arc<Planned>, job: Job) -> Self {
         Self { job, planned, state: State::Idle }
     }
 
@@ -41,7 +44,17 @@ impl Reader {
         self.job.summary(&self.planned)
     }
 
-    fn pull(&mut self) -> Result<Option<RecordBatch>> {
+    /// A handle that stops the job from another thread.
+    pub fn canceller(&self) -> Cancel {
+        self.job.canceller()
+    }
+
+    /// The job's live counters.
+    pub fn progress(&self) -> Arc<Progress> {
+        self.job.progress()
+    }
+
+    pub(crate) fn pull(&mut self) -> Result<Option<Morsel>> {
         let mut rows = match std::mem::replace(&mut self.state, State::Ended) {
             State::Idle => Box::new(self.job.start(&self.planned)?),
             State::Running(rows) => rows,
@@ -52,7 +65,7 @@ impl Reader {
             return self.job.commit(rows.finish_rejects()?.into()).map(|()| None);
         };
         self.state = State::Running(rows);
-        Ok(Some(morsel.batch))
+        Ok(Some(morsel))
     }
 }
 
@@ -60,7 +73,7 @@ impl Iterator for Reader {
     type Item = Result<RecordBatch, ArrowError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.pull().map_err(ArrowError::from).transpose()
+        self.pull().map(|morsel| Some(morsel?.batch)).map_err(ArrowError::from).transpose()
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
 use marquet_flow::{Error, Result};
 use marquet_json::JsonSchemas;
+use marquet_parquet::take_geo_key;
 use marquet_table::json::Marks;
 use serde::{Deserialize, Serialize};
 
@@ -88,6 +89,7 @@ impl Job {
     /// The one whole schema that was given, or else any JSON Schemas.
     pub(crate) fn given_schemas(&self) -> Result<(Option<SchemaRef>, JsonSchemas)> {
         let (read, mut whole) = (&self.options.read, Vec::new());
+        whole.extend(read.arrow_schema.as_ref().map(take_geo_key).transpose()?);
         let mut json = JsonSchemas {
             uses_extensions: read.schema.iter().any(|name| name == STAC),
             ..JsonSchemas::default()

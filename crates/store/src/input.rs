@@ -56,6 +56,8 @@ enum Backend {
     Remote(Object),
     /// Its reader makes its own requests.
     Api,
+    /// Its reader already has the rows.
+    Memory,
 }
 
 /// Bytes that were asked for. Remote ones are on their way; local ones are read when they are taken.
@@ -134,6 +136,11 @@ impl Input {
     /// An HTTP URL that is asked, not read.
     pub fn api(location: Location) -> Self {
         Self::new(FileRef { location, size: None, version: None }, Backend::Api)
+    }
+
+    pub fn in_memory(name: &str) -> Self {
+        let file = FileRef { location: Location::Standard, size: None, version: None };
+        Self { file, name: name.into(), backend: Backend::Memory }
     }
 
     pub fn is_api(&self) -> bool {
@@ -237,7 +244,9 @@ impl Input {
         Ok(match &self.backend {
             Backend::Pipe(pipe) => Box::new(Blocks::new(Pipe::blocks(pipe, pass, context)?)),
             Backend::Remote(object) => Box::new(Blocks::new(ReadAhead::new(object, size, pass, context))),
-            Backend::Spooled(_) | Backend::Api => return Err(Error::internal("this input is not a stream")),
+            Backend::Spooled(_) | Backend::Api | Backend::Memory => {
+                return Err(Error::internal("this input is not a stream"));
+            }
             Backend::Path(path) => {
                 let file = Pinned::new(File::open(path)?, self.file.version.clone());
                 Box::new(Counted { file, pass, context: context.clone() })

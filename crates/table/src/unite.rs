@@ -8,10 +8,10 @@ use arrow_schema::{
 };
 use marquet_flow::{Error, Progress, Result};
 
-use crate::Geometry;
 use crate::json::{
     self, CORNERS, JSON_KEY, MOST_KEYS, Marks, STAC_KEY, is_from_json, is_json_text, json_text, real,
 };
+use crate::{DOWNLOAD_KEY, Download, Geometry};
 
 /// Unites the schemas of named files. Columns match by name and keep the order in which they first appear.
 pub fn unite_schemas<'a>(
@@ -91,6 +91,7 @@ pub(crate) fn unite_keys(united: &Schema, next: &Schema, progress: &Progress) ->
         match key.as_str() {
             _ if known == value => {}
             "pandas" | JSON_KEY => {}
+            DOWNLOAD_KEY => *known = Download::united(known, value),
             STAC_KEY => {
                 *known = json::stac_key(
                     [&*known, value].into_iter().flat_map(|key| json::stac_collections(key)).collect(),

@@ -1,6 +1,7 @@
 //! Writes a dataset: holds its folder, judges what is there, stages the new files, and works out which old ones go.
 
 mod collections;
+mod download;
 mod existing;
 mod guards;
 mod identity;
@@ -66,10 +67,29 @@ struct Outcome {
 }
 
 impl Job {
+    fn hold(&self, target: &Target, request: &str) -> Result<Folder> {
+        let lease = self.options.write.lease_seconds.unwrap_or(DEFAULT_LEASE_SECONDS);
+        self.output_storage.hold(&target.root(), request, lease)
+    }
+
+    /// What can be said of the output before there are any rows.
+    pub(crate) fn check_output(&self, output: &str) -> Result<()> {
+        let target = self.target(output)?;
+        if !target.is_dataset() || !matches!(target.mode, Mode::Create | Mode::Overwrite) {
+            return Ok(());
+        }
+        guards::check_mode(
+            &target,
+            &Existing::list(self, &target)?,
+            &Files::of_tables(),
+            &self.context.quiet(),
+        )
+        .map_err(|error| error.in_file(&target.location))
+    }
+
     pub(crate) fn stage_dataset(&self, target: &Target) -> Result<(Staged, Summary)> {
         let request = identity::of_request(self, target)?;
-        let lease = self.options.write.lease_seconds.unwrap_or(DEFAULT_LEASE_SECONDS);
-        let mut folder = self.output_storage.hold(&target.root(), &request, lease)?;
+        let mut folder = self.hold(target, &request)?;
         let files = self.find_inputs(Some(target))?;
         let (versions, finished) =
             (identity::of_inputs(&files), folder.finished().map(|job| job.content.clone()));
@@ -173,6 +193,11 @@ impl Write<'_> {
             content.check_keys(&query.keys).map_err(in_output)?;
             (layout.schema, layout.has_widened) =
                 content.settled.extended(&layout.schema, &self.job.context.progress).map_err(in_output)?;
+            if self.target.mode == Mode::Append {
+                layout.schema =
+                    download::appended(&layout.schema, &content.settled.schema, &query.keyed_schema)
+                        .map_err(in_output)?;
+            }
         }
         layout.directories = self.existing.directories(&layout.keys).map_err(in_output)?;
         Ok(layout)

@@ -193,7 +193,7 @@ impl Job {
         let mut options = self.options.clone();
         options.select.limit = Some(rows);
         let job = self.with(options);
-        let reader = crate::Reader::new(job.plan(inputs)?, job);
+        let reader = crate::Reader::new(job.plan(inputs)?.into(), job);
         let (schema, mut head) = (reader.schema(), Vec::new());
         for batch in reader {
             let batch = batch?;

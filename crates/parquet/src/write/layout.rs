@@ -97,14 +97,18 @@ impl Column {
     }
 
     fn parts(&self) -> Result<Vec<Self>> {
-        let (Role::Values { index, .. }, DataType::Struct(fields)) = (&self.role, self.field.data_type()) else {
+        let (Role::Values { index, .. }, DataType::Struct(fields)) = (&self.role, self.field.data_type())
+        else {
             return Ok(vec![self.clone()]);
         };
         let step = (LEAVES_PER_PART * fields.len()).div_ceil(self.schema.num_columns().max(1)).max(1);
         let part = |start: usize| {
             let children = start..fields.len().min(start + step);
             let data_type = DataType::Struct(fields[children.clone()].into());
-            Self::new(Field::clone(&self.field).with_data_type(data_type).into(), Role::Children { index: *index, children })
+            Self::new(
+                Field::clone(&self.field).with_data_type(data_type).into(),
+                Role::Children { index: *index, children },
+            )
         };
         (0..fields.len()).step_by(step).map(part).collect()
     }

@@ -393,8 +393,10 @@ impl Stripe {
             Role::Values { index, .. } => arrays(slices(*index).cloned().collect()),
             Role::Children { index, children } => {
                 let part = |whole: &StructArray| {
-                    let (fields, columns) = (&whole.fields()[children.clone()], &whole.columns()[children.clone()]);
-                    Ok(Arc::new(StructArray::try_new(fields.into(), columns.into(), whole.nulls().cloned())?) as _)
+                    let (fields, columns) =
+                        (&whole.fields()[children.clone()], &whole.columns()[children.clone()]);
+                    Ok(Arc::new(StructArray::try_new(fields.into(), columns.into(), whole.nulls().cloned())?)
+                        as _)
                 };
                 arrays(slices(*index).map(|slice| part(slice.as_struct())).collect::<Result<_>>()?)
             }

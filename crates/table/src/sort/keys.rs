@@ -12,7 +12,7 @@ use super::groups::Groups;
 use super::order::{order_of_bytes, order_of_integers};
 use super::piece::Keys;
 use crate::expr::{canonical, on_good_rows};
-use crate::{Geometry, ColumnPath, Expr, Morsel, RowNumbers, Stage, conform_batch, map_types};
+use crate::{ColumnPath, Expr, Geometry, Morsel, RowNumbers, Stage, conform_batch, map_types};
 
 #[derive(Debug, Clone)]
 pub struct SortKey {

@@ -1,0 +1,96 @@
+"""Between Arrow and GeoPandas. The data libraries are imported late, since a job on files needs none of them."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from marquet import _native
+from marquet._keywords import text
+from marquet.errors import CrsError, DataError, EmptyError, SchemaError
+
+if TYPE_CHECKING:
+    import geopandas
+    import pyarrow
+
+Frame = TypeVar("Frame", bound="geopandas.GeoDataFrame")
+PRIMARY = {"marquet:geometry": json.dumps({"version": 1, "details": {"primary": True}})}
+# Little-endian WKB of a point in two dimensions, and its length.
+POINT, POINT_BYTES = b"\x01\x01\0\0\0", 21
+
+
+def as_stream(table: Any) -> Any:
+    """A frame as Arrow. Its index is kept, unless that only numbers the rows."""
+    pandas = sys.modules.get("pandas")
+    if pandas is None or not isinstance(table, pandas.DataFrame):
+        if not hasattr(table, "__arrow_c_stream__"):
+            raise TypeError(f"expected a data frame or an Arrow table, not {type(table).__name__}")
+        return table
+    import pyarrow as pa
+
+    keeps_index = any(name is not None for name in table.index.names) or table.index.dtype.kind not in "iu"
+    if getattr(table, "active_geometry_name", None) not in table.columns:
+        return pa.Table.from_pandas(table, preserve_index=keeps_index)
+    arrow = pa.table(table.to_arrow(index=keeps_index, geometry_encoding="WKB"))
+    index = arrow.schema.get_field_index(table.active_geometry_name)
+    field = arrow.field(index)
+    return arrow.set_column(index, field.with_metadata((field.metadata or {}) | PRIMARY), arrow[index])
+
+
+def as_frame(table: pyarrow.Table, geometries: list[dict[str, Any]]) -> geopandas.GeoDataFrame:
+    import geopandas
+    import pandas
+    import pyarrow as pa
+
+    coverings, crss = {each["covering"] for each in geometries}, {each["column"]: each["crs"] for each in geometries}
+    plain = table.select([name for name in table.column_names if name not in coverings and name not in crss])
+    frame = plain.to_pandas()
+    # As floats, which is how pandas takes integers with nulls, large ones would change.
+    exact = {pa.int64(): pandas.Int64Dtype(), pa.uint64(): pandas.UInt64Dtype()}
+    for name in frame.columns.intersection(plain.column_names):
+        if plain[name].type in exact and plain[name].null_count:
+            frame[name] = plain[name].to_pandas(types_mapper=exact.get).array
+    frame = frame if len(frame) else frame.reindex(range(len(table)))
+    order = [name for name in table.column_names if name in crss or name in frame.columns]
+    for name in sorted(crss, key=order.index):
+        frame.insert(order.index(name), name, geopandas.array.GeometryArray(_shapes(table[name]), crs=crss[name]))
+    primary = next((each["column"] for each in geometries if each["primary"]), next(iter(crss)))
+    return geopandas.GeoDataFrame(frame, geometry=primary, copy=False)
+
+
+def _shapes(column: pyarrow.ChunkedArray) -> Any:
+    import numpy as np
+    import pyarrow as pa
+    import shapely
+
+    def parse(wkb: Any) -> Any:
+        wkb = getattr(wkb, "storage", wkb).cast(pa.binary())
+        _, offsets, data = wkb.buffers()
+        ends = np.frombuffer(offsets, np.int32, len(wkb) + 1, 4 * wkb.offset)
+        if not wkb.null_count and (np.diff(ends) == POINT_BYTES).all():
+            rows = np.frombuffer(data, np.uint8, len(wkb) * POINT_BYTES, ends[0]).reshape(-1, POINT_BYTES)
+            coordinates = rows[:, len(POINT) :].copy().view("<f8")
+            # Making points is several times as fast as parsing them. NaN stands for an empty one.
+            if (rows[:, : len(POINT)] == np.frombuffer(POINT, np.uint8)).all() and not np.isnan(coordinates).any():
+                return shapely.points(coordinates)
+        return shapely.from_wkb(wkb.to_numpy(zero_copy_only=False))
+
+    return np.concatenate([np.empty(0, object), *(parse(chunk) for chunk in column.chunks if len(chunk))])
+
+
+def assert_output(frame: Frame, *, expect_crs: Any = None, require_columns: Sequence[str] = ()) -> Frame:
+    """Returns `frame` if it has rows, the expected CRS, the required columns and no null geometry, and else raises."""
+    if len(frame) == 0:
+        raise EmptyError("the frame has no rows")
+    required = [require_columns] if isinstance(require_columns, str) else require_columns
+    if missing := [name for name in required if name not in frame.columns]:
+        raise SchemaError(f"the frame lacks {', '.join(map(repr, missing))}")
+    if getattr(frame, "active_geometry_name", None) not in frame.columns:
+        raise SchemaError("the frame has no geometry")
+    if expect_crs is not None and (frame.crs is None or not _native.is_same_crs(text(frame.crs), text(expect_crs))):
+        raise CrsError(f"the CRS {expect_crs} was expected, but the frame's is {frame.crs or 'unknown'}")
+    if nulls := frame.geometry.isna().sum():
+        raise DataError(f"{nulls:,} of the frame's {len(frame):,} geometries are null")
+    return frame
