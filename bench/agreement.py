@@ -65,7 +65,9 @@ def same_items(ours: str, theirs: str) -> None:
 
     def hrefs(path: str) -> list[object]:
         source = f"read_json('{path}', sample_size = -1)" if path.endswith("json") else f"'{path}'"
-        return list(duckdb.sql(f"select id, assets.B02.href, assets.preview.href from {source} order by id").fetchall())
+        return list(
+            duckdb.execute(f"select id, assets.B02.href, assets.preview.href from {source} order by id").fetchall()
+        )
 
     if hrefs(ours) != hrefs(theirs):
         raise SystemExit(f"{ours} and {theirs} differ")

@@ -68,4 +68,4 @@ def rows_if_same(week: str, output: str, stations: int, days: int) -> int:
             if not dataset.to_table(expected.column_names, within).equals(expected):
                 return 0
             rows += len(expected)
-    return rows * (rows == dataset.count_rows())
+    return rows if rows == dataset.count_rows() else 0

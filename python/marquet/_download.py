@@ -93,8 +93,8 @@ class Download:
         unique = {(request.session.edid, request.period): request for request in self.plan.all_requests}
         return [
             Part(start, end, request)
-            for (edid, period), request in unique.items()
-            for start, end in missing(*map(microseconds, period), known.get(edid, {}).get("periods", []))
+            for (edid, (first, last)), request in unique.items()
+            for start, end in missing(microseconds(first), microseconds(last), known.get(edid, {}).get("periods", []))
         ]
 
     async def fetched(self, parts: list[Part], memory: int) -> AsyncGenerator[tuple[int, pa.Table], None]:

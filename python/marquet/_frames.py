@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from marquet import _native
@@ -17,8 +19,7 @@ if TYPE_CHECKING:
 
 Frame = TypeVar("Frame", bound="geopandas.GeoDataFrame")
 PRIMARY = {"marquet:geometry": json.dumps({"version": 1, "details": {"primary": True}})}
-# Little-endian WKB of a point in two dimensions, and its length.
-POINT, POINT_BYTES = b"\x01\x01\0\0\0", 21
+POINT_BYTES = 21
 
 
 def as_stream(table: Any) -> Any:
@@ -39,45 +40,64 @@ def as_stream(table: Any) -> Any:
     return arrow.set_column(index, field.with_metadata((field.metadata or {}) | PRIMARY), arrow[index])
 
 
-def as_frame(table: pyarrow.Table, geometries: list[dict[str, Any]]) -> geopandas.GeoDataFrame:
+def as_frame(tables: Iterable[pyarrow.Table], geometries: list[dict[str, Any]]) -> geopandas.GeoDataFrame:
+    """Of one or more tables. Each one's shapes are made while the engine reads the next."""
     import geopandas
+    import numpy as np
     import pandas
     import pyarrow as pa
 
     coverings, crss = {each["covering"] for each in geometries}, {each["column"]: each["crs"] for each in geometries}
-    plain = table.select([name for name in table.column_names if name not in coverings and name not in crss])
+    parts, shapes = [], {name: [np.empty(0, object)] for name in crss}
+    for table in tables:
+        parts.append(table.select([name for name in table.column_names if name not in coverings | crss.keys()]))
+        for name, made in shapes.items():
+            with _collector_paused():
+                made.extend(_shapes(chunk) for chunk in table[name].chunks if len(chunk))
+    plain, rows = pa.concat_tables(parts), sum(map(len, next(iter(shapes.values()))))
     frame = plain.to_pandas()
     # As floats, which is how pandas takes integers with nulls, large ones would change.
     exact = {pa.int64(): pandas.Int64Dtype(), pa.uint64(): pandas.UInt64Dtype()}
     for name in frame.columns.intersection(plain.column_names):
         if plain[name].type in exact and plain[name].null_count:
             frame[name] = plain[name].to_pandas(types_mapper=exact.get).array
-    frame = frame if len(frame) else frame.reindex(range(len(table)))
+    frame = frame if len(frame) else frame.reindex(range(rows))
     order = [name for name in table.column_names if name in crss or name in frame.columns]
     for name in sorted(crss, key=order.index):
-        frame.insert(order.index(name), name, geopandas.array.GeometryArray(_shapes(table[name]), crs=crss[name]))
+        frame.insert(
+            order.index(name), name, geopandas.array.GeometryArray(np.concatenate(shapes[name]), crs=crss[name])
+        )
     primary = next((each["column"] for each in geometries if each["primary"]), next(iter(crss)))
     return geopandas.GeoDataFrame(frame, geometry=primary, copy=False)
 
 
-def _shapes(column: pyarrow.ChunkedArray) -> Any:
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Shapes form no cycles, yet looking for some among them takes twice as long as making them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _shapes(chunk: pyarrow.Array) -> Any:
     import numpy as np
     import pyarrow as pa
     import shapely
 
-    def parse(wkb: Any) -> Any:
-        wkb = getattr(wkb, "storage", wkb).cast(pa.binary())
-        _, offsets, data = wkb.buffers()
-        ends = np.frombuffer(offsets, np.int32, len(wkb) + 1, 4 * wkb.offset)
-        if not wkb.null_count and (np.diff(ends) == POINT_BYTES).all():
-            rows = np.frombuffer(data, np.uint8, len(wkb) * POINT_BYTES, ends[0]).reshape(-1, POINT_BYTES)
-            coordinates = rows[:, len(POINT) :].copy().view("<f8")
-            # Making points is several times as fast as parsing them. NaN stands for an empty one.
-            if (rows[:, : len(POINT)] == np.frombuffer(POINT, np.uint8)).all() and not np.isnan(coordinates).any():
-                return shapely.points(coordinates)
-        return shapely.from_wkb(wkb.to_numpy(zero_copy_only=False))
-
-    return np.concatenate([np.empty(0, object), *(parse(chunk) for chunk in column.chunks if len(chunk))])
+    wkb = getattr(chunk, "storage", chunk).cast(pa.binary())
+    _, offsets, data = wkb.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(wkb) + 1, 4 * wkb.offset)
+    if not wkb.null_count and (np.diff(ends) == POINT_BYTES).all():
+        points = np.frombuffer(data, [("order", "u1"), ("kind", "<u4"), ("xy", "<f8", 2)], len(wkb), ends[0])
+        coordinates = points["xy"].copy()
+        # Making points is faster than parsing them. NaN stands for an empty one.
+        if (points["order"] == 1).all() and (points["kind"] == 1).all() and not np.isnan(coordinates).any():
+            return shapely.points(coordinates)
+    return shapely.from_wkb(wkb.to_numpy(zero_copy_only=False))
 
 
 def assert_output(frame: Frame, *, expect_crs: Any = None, require_columns: Sequence[str] = ()) -> Frame:

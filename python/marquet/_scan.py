@@ -55,21 +55,27 @@ class Scan:
         """Frames of `batch_size` rows, by default 100,000, in bounded memory."""
         geometries = self._geometries()
         for table in self._tables(self._batch_size or FRAME_ROWS):
-            yield as_frame(table, geometries)
+            yield as_frame([table], geometries)
 
     def to_arrow(self) -> pyarrow.Table:
         """All rows as one table."""
         import pyarrow
 
-        return pyarrow.concat_tables(list(self._tables(self._batch_size)) or [self.schema.empty_table()])
+        return pyarrow.concat_tables(self._some_tables())
 
     def to_geopandas(self) -> geopandas.GeoDataFrame:
         """All rows as one frame."""
-        geometries = self._geometries()
-        return as_frame(self.to_arrow(), geometries)
+        return as_frame(self._some_tables(), self._geometries())
 
     def __repr__(self) -> str:
         return f"<marquet.Scan of {', '.join(self.schema.names)}>"
+
+    def _some_tables(self) -> Iterator[pyarrow.Table]:
+        """An empty result still has columns."""
+        tables = self._tables(self._batch_size)
+        first = next(tables, None)
+        yield self.schema.empty_table() if first is None else first
+        yield from tables
 
     def _tables(self, rows: int | None) -> Iterator[pyarrow.Table]:
         import pyarrow
@@ -142,6 +148,6 @@ def preflight(source: Locations, *, require_declared_crs: bool = True, **options
     """
     planned = scan(source, require_declared_crs=require_declared_crs, **options)
     facts = planned._facts()
-    primary = max(facts["geometries"], key=lambda each: each["primary"], default={})
+    primary: dict[str, Any] = max(facts["geometries"], key=lambda each: each["primary"], default={})
     extent = facts["extent"] and tuple(facts["extent"])
     return Preflight(planned.schema, extent, facts["rows"], primary.get("column"), primary.get("crs"))

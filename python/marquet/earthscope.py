@@ -27,7 +27,7 @@ def download(
     from marquet._download import Download
 
     is_async = hasattr(plan, "__aiter__")
-    inner = plan if is_async else getattr(plan, "_async_plan", None)
+    inner: Any = plan if is_async else getattr(plan, "_async_plan", None)
     if not all(hasattr(inner, name) for name in ["obs_code", "period", "meta_namespaces"]):
         raise TypeError(f"expected the plan of client.data.gnss_observations(...), not {type(plan).__name__}")
     run = Download(inner, text(output), options | {"partition_by": partition_by}, sort, Progress(progress)).run

@@ -13,6 +13,9 @@ use marquet_flow::{Context, Reservation, Result};
 use marquet_table::{Morsel, SortKey, SortMorsel, SortValue, Sql, Stage};
 use twox_hash::{XxHash3_64, XxHash3_128};
 
+/// A new row's number, and the digest of its values.
+type NewRow = (u64, [u64; 2]);
+
 /// Finds rows by their keys. Null equals null.
 pub struct Keyed {
     pub columns: Vec<String>,
@@ -95,7 +98,7 @@ pub struct Matcher {
     new_file: usize,
     hash: u64,
     /// The keys with that hash, each with the row and digest of its new row until an old one equals it.
-    open: Vec<(Vec<u8>, Option<(u64, [u64; 2])>)>,
+    open: Vec<(Vec<u8>, Option<NewRow>)>,
     dropped: BTreeMap<usize, BooleanBufferBuilder>,
     memory: Reservation,
     pub repeated: u64,

@@ -18,6 +18,9 @@ use crate::columns::{place_of, polished, with_id_named_as_in};
 use crate::read::{Chunks, Documents, Found, Search};
 use crate::rule::Rule;
 
+/// Counts some of a morsel's rows.
+type CountRows = Arc<dyn Fn(&Morsel) -> usize + Send + Sync>;
+
 /// Gives a table without rows the columns that every item has.
 const EMPTY_ITEM: &str = r#"{"type":"Feature","stac_version":"","stac_extensions":[""],"id":"","links":[],"collection":"",
     "properties":{"datetime":"2000-01-01T00:00:00Z"}}"#;
@@ -29,7 +32,7 @@ const PARSING_GROWTH: usize = 3;
 pub struct Enough {
     pub rows: u64,
     /// The least number of a morsel's rows that the job keeps. `None` if it keeps all.
-    pub kept: Option<Arc<dyn Fn(&Morsel) -> usize + Send + Sync>>,
+    pub kept: Option<CountRows>,
 }
 
 /// How to read JSON.

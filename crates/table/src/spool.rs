@@ -25,6 +25,8 @@ pub struct Spool {
     union: Union,
     entries: Vec<Entry>,
     file: Option<Arc<Spill>>,
+    /// Kept from one spilled morsel to the next.
+    buffer: Vec<u8>,
     memory: Reservation,
     context: Context,
 }
@@ -39,7 +41,14 @@ struct Entry {
 impl Spool {
     pub fn new(context: &Context) -> Self {
         let memory = context.memory.read_ahead.charge(0);
-        Self { union: Union::default(), entries: Vec::new(), file: None, memory, context: context.clone() }
+        Self {
+            union: Union::default(),
+            entries: Vec::new(),
+            file: None,
+            buffer: Vec::new(),
+            memory,
+            context: context.clone(),
+        }
     }
 
     /// Boxes are not kept.
@@ -58,7 +67,8 @@ impl Spool {
             Some(file) => file,
             none => none.insert(Arc::new(self.context.spill()?)),
         };
-        let spilled = Some(file.append(&encoded(&morsel)?)?);
+        encode(&morsel, &mut self.buffer)?;
+        let spilled = Some(file.append(&self.buffer)?);
         let (batch, origin) = (
             RecordBatch::new_empty(Schema::empty().into()),
             Origin { numbers: RowNumbers::From(0), ..morsel.origin },
@@ -146,7 +156,7 @@ fn sliced(mut whole: Morsel, step: usize) -> Vec<Result<Morsel>> {
 }
 
 /// An Arrow stream with the rows' numbers as its last column, and the bad rows in its metadata.
-fn encoded(morsel: &Morsel) -> Result<Vec<u8>> {
+fn encode(morsel: &Morsel, buffer: &mut Vec<u8>) -> Result<()> {
     let numbers: ArrayRef =
         Arc::new(UInt64Array::from_iter_values((0..morsel.rows()).map(|row| morsel.origin.numbers.get(row))));
     let fields = morsel.batch.schema_ref().fields().iter().cloned().chain([Arc::new(Field::new(
@@ -157,9 +167,10 @@ fn encoded(morsel: &Morsel) -> Result<Vec<u8>> {
     let bad_rows = serde_json::to_string(&morsel.bad_rows).map_err(Error::internal)?;
     let schema = Schema::new(fields.collect::<Fields>())
         .with_metadata(HashMap::from([(BAD_ROWS.to_owned(), bad_rows)]));
-    let mut writer = StreamWriter::try_new(Vec::with_capacity(morsel.bytes()), &schema)?;
+    buffer.clear();
+    let mut writer = StreamWriter::try_new(buffer, &schema)?;
     writer.write(&RecordBatch::try_new(schema.into(), [morsel.batch.columns(), &[numbers]].concat())?)?;
-    Ok(writer.into_inner()?)
+    Ok(writer.finish()?)
 }
 
 fn decoded(bytes: Vec<u8>, mut morsel: Morsel) -> Result<Morsel> {

@@ -27,6 +27,8 @@ use crate::rule::Rule;
 const CHUNK_BYTES: usize = 4 << 20;
 /// Records whose keys all differ take memory as the square of their number.
 const CHUNK_RECORDS: usize = 4096;
+/// So many records say how large their chunk will be, which spares copying it as it grows.
+const TRIAL_RECORDS: usize = 8;
 /// These say where a collection's features are, or how many, which a selection changes.
 const PASSING_MEMBERS: [&str; 9] = [
     "type",
@@ -109,6 +111,10 @@ impl Chunks {
             && self.wanted > 0
         {
             self.context.cancel.check()?;
+            if chunk.records.len() == TRIAL_RECORDS {
+                let expected = (chunk.text.len() * CHUNK_RECORDS / TRIAL_RECORDS).min(bytes);
+                chunk.text.reserve(expected + expected / 8);
+            }
             let Some(mut open) = self.open.take().map_or_else(|| self.open_next(), |open| Ok(Some(open)))?
             else {
                 break;

@@ -12,6 +12,9 @@ use crate::list::{Found, Search};
 use crate::remote::Object;
 use crate::{FileRef, Input, Location, Storage, local};
 
+/// Each with its path.
+type Files = Vec<(String, Input)>;
+
 const MOST_TRIES: usize = 5;
 
 /// The files that `walk` finds, at one moment and on one side of any switch. `walk` is given its last result.
@@ -23,7 +26,7 @@ pub fn settled(
     root: &Location,
     search: &Search,
     walk: impl Fn(Option<&Found>) -> Result<Found>,
-) -> Result<(Vec<(String, Input)>, Vec<String>)> {
+) -> Result<(Files, Vec<String>)> {
     let (mut found, mut switches, mut has_writer) = (walk(None)?, Vec::new(), false);
     for tries in 1.. {
         let places = journal_places(search, &found, root.is_remote());
@@ -102,13 +105,7 @@ fn read_switches(
 
 /// Staged local files can be read, so there the new data counts from the commit. Uploads cannot, so on a store it
 /// counts once all are complete.
-fn apply(
-    switch: &Switch,
-    place: &str,
-    files: &mut Vec<(String, Input)>,
-    root: &Location,
-    search: &Search,
-) -> Result<()> {
+fn apply(switch: &Switch, place: &str, files: &mut Files, root: &Location, search: &Search) -> Result<()> {
     let below = |path: &String| format!("{place}{path}").strip_prefix(search.root).map(String::from);
     let is_new = switch.is_added || !root.is_remote();
     if !is_new && switch.reuses_names() {
