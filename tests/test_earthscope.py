@@ -99,10 +99,12 @@ def test_what_could_double_rows_or_mix_fields_is_refused(api, plan):
     with pytest.raises(marquet.UsageError, match="where"):
         download(api, plan(1, 3), where="snr > 40")
     with pytest.raises(marquet.ExistsError, match="already has these rows of AC0000USA"):
-        marquet.convert(marquet.scan("gnss").to_arrow(), "gnss", append=True, partition_by="year, month, day")
+        marquet.convert(shutil.copytree("gnss", "copy"), "gnss", append=True, partition_by="year, month, day")
     marquet.convert("gnss", "part/", where="snr > 40", partition_by="year, month, day")
-    with pytest.raises(marquet.ExistsError, match="no download record"):
-        download(api, plan(1, 3), "part")
+    marquet.convert(pq.read_table("gnss"), "table/", partition_by="year, month, day")
+    for output in ["part", "table"]:
+        with pytest.raises(marquet.ExistsError, match="no download record"):
+            download(api, plan(1, 3), output)
     with pytest.raises(TypeError, match="gnss_observations"):
         marquet.earthscope.download([], "gnss")
     assert_same(plan(1, 2))

@@ -245,3 +245,26 @@ def test_a_collection_larger_than_memory():
     assert peak_rss("convert in.geojson out.parquet --memory 96MB -q") < 96_000_000
     assert peak_rss("convert out.parquet back.geojson --memory 96MB -q") < 96_000_000
     assert pq.read_metadata("out.parquet").num_rows == 700_000
+
+
+MIXED = [{"id": 0, "v": "s", "o": {"v": 1}}, {"id": 1, "v": 3, "o": {"v": "t"}}, {"id": 2, "v": 'a"', "o": {"v": 1}}]
+
+
+def test_sql_sees_mixed_values_as_text_whatever_each_file_holds():
+    for number, record in enumerate(MIXED):
+        ok(f"convert {lines('in.json', [record])} {number}.parquet")
+    for source in ["?.parquet", lines("in.json", MIXED)]:
+        for condition, wanted in [("v = 's'", [0]), ("v = '3'", [1]), ("o.v = 't'", [1]), ("v < 'b'", [1, 2])]:
+            assert_equal(back(source, f'--where "{condition}"'), [MIXED[number] for number in wanted])
+        assert_equal(back(source, "--sort v"), [MIXED[1], MIXED[2], MIXED[0]])
+
+
+def test_a_partition_key_never_mixes_types():
+    fails(f"convert {lines('in.json', MIXED)} out/ --partition-by v", "mixed types", "AS name")
+    ok("convert in.json copy/ --partition-by 'v as name'")
+    assert_equal(back("copy", "--sort id"), MIXED)
+    for index, (old, new) in enumerate([("a", 5), (None, 5), (1, 1.5), (1, "01")]):
+        ok(f"convert {lines('in.json', [{'id': 1, 'k': old}])} {index}/ --partition-by k")
+        fails(
+            f"convert {lines('in.json', [{'id': 2, 'k': new}])} {index}/ --partition-by k --upsert id", "partition key"
+        )

@@ -268,6 +268,58 @@ def test_the_callers_exception_publishes_nothing_and_arrives_unchanged(schema, o
         assert caught.value is mine and os.listdir() == []
 
 
+def test_a_schema_never_relabels_geometry(sites):
+    marquet.convert(points(crs=3857), "metres.parquet")
+    schema = marquet.scan(sites).schema
+    for source in [points(crs=3857), [points(), points(crs=3857)], "metres.parquet"]:
+        with pytest.raises(marquet.CrsError, match="3857"):
+            marquet.convert(source, "out.parquet", schema=schema)
+    with pytest.raises(marquet.SchemaError, match="geometry"):
+        marquet.convert(points(), "out.parquet", schema=schema.set(2, pa.field("geometry", pa.binary())))
+    assert marquet.convert(points(), "out.parquet", schema=schema).rows_written == 1000
+
+
+def test_pandas_types_survive_widening_sorting_and_nesting():
+    pd, big = gpd.pd, 2**60 + 1
+    frames = [
+        points(100).assign(z=pd.array([value] * 100, kind), c=pd.Categorical(f"{value}-{n}" for n in range(100)))
+        for value, kind in [(1, "Int8"), (0.1, "float64")]
+    ]
+    marquet.convert(frames, "out.parquet", sort="c")
+    assert pd.read_parquet("out.parquet")["z"].tolist() == [0.1] * 100 + [1] * 100
+    marquet.convert(frames[0].assign(s="x", cut=pd.cut(range(100), 2)), "one.parquet")
+    frame = marquet.scan("one.parquet", add={"z": "z / 2", "s": "n"}).to_geopandas()
+    assert (frame["z"][0], frame["s"][1]) == (0.5, 1)
+    nested = points(2).assign(l=[[big, None], []], s=[{"v": big}, {"v": None}])
+    marquet.convert(nested.set_index(pd.Index([big, None], dtype="Int64", name="id")), "nested.parquet")
+    frame = marquet.scan("nested.parquet").to_geopandas()
+    assert int(frame.index[0]) == int(frame["l"].iloc[0][0]) == int(frame["s"].iloc[0]["v"]) == big
+    with pytest.raises(marquet.SchemaError, match="freq"):
+        marquet.convert(
+            [pd.DataFrame({"p": pd.period_range("2020", periods=1, freq=unit)}) for unit in "MD"], "p.parquet"
+        )
+    marquet.convert(points().geometry, "series.parquet")
+    marquet.convert([{"t": pd.NaT, "v": pd.NA, "d": np.datetime64(0, "ns")}], "dicts.parquet")
+    assert pq.read_table("dicts.parquet").to_pylist() == [{"t": None, "v": None, "d": "1970-01-01T00:00:00.000000000"}]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_writer_refuses_a_forked_child_and_rows_after_a_failure():
+    with marquet.Writer("out.parquet", schema=numbers(1).schema) as writer:
+        if (child := os.fork()) == 0:
+            try:
+                writer.write(numbers(1))
+            finally:
+                os._exit(3 if isinstance(sys.exception(), marquet.UsageError) else 0)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
+        writer.abort()
+    with pytest.raises(marquet.UsageError, match="not int"), marquet.Writer("out.parquet") as writer:
+        writer.write(numbers(1))
+        with pytest.raises(TypeError):
+            writer.write(7)
+    assert os.listdir() == []
+
+
 def test_a_writer_works_inside_async_for():
     async def parts():
         for start in range(0, 30, 10):

@@ -279,3 +279,10 @@ def test_json_schemas_make_separate_runs_agree(flags):
     assert schemas[0] == schemas[1]
     lines("in.json", [item(0, {"x:cover": "high"}, stac_extensions=[url])])
     fails(f"convert in.json bad.parquet {flags}", '"item-0"', "x:cover", "number")
+
+
+def test_items_without_assets_keep_the_key_beside_others_and_a_box_stays_whole():
+    records = [item(0), item(1, collection="d", assets={})]
+    ok(f"convert {lines('in.json', records)} out/ --partition-by collection")
+    assert_equal(back("out"), records)
+    fails("convert in.json bad.ndjson --exclude-columns bbox.xmin", "corners")

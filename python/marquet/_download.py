@@ -43,6 +43,10 @@ class Part(NamedTuple):
     request: Any
 
 
+class RecordingWriter(Writer):
+    _tables = _native.Tables.Downloaded
+
+
 class Download:
     def __init__(
         self, plan: Any, output: str, options: dict[str, Any], sort: str | Sequence[str] | None, progress: Progress
@@ -172,7 +176,8 @@ class Download:
     def writer(self, first: pa.Table) -> Writer:
         station = [f'"{name}"' for name in STATION_COLUMNS if name in first.column_names][:1]
         usual = [*station, "system", "satellite", "obs_code", "timestamp"]
-        return Writer(self.output, sort=usual if self.sort is None else self.sort, progress=False, **self.options)
+        sort = usual if self.sort is None else self.sort
+        return RecordingWriter(self.output, sort=sort, progress=False, **self.options)
 
     async def close(self, writer: Writer) -> None:
         summary = await asyncio.to_thread(writer.close)

@@ -25,6 +25,8 @@ POINT_BYTES = 21
 def as_stream(table: Any) -> Any:
     """A frame as Arrow. Its index is kept, unless that only numbers the rows."""
     pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(table, pandas.Series):
+        table = table.to_frame(table.name or ("geometry" if hasattr(table, "crs") else "value"))
     if pandas is None or not isinstance(table, pandas.DataFrame):
         if not hasattr(table, "__arrow_c_stream__"):
             raise TypeError(f"expected a data frame or an Arrow table, not {type(table).__name__}")
@@ -55,12 +57,14 @@ def as_frame(tables: Iterable[pyarrow.Table], geometries: list[dict[str, Any]]) 
             with _collector_paused():
                 made.extend(_shapes(chunk) for chunk in table[name].chunks if len(chunk))
     plain, rows = pa.concat_tables(parts), sum(map(len, next(iter(shapes.values()))))
-    frame = plain.to_pandas()
     # As floats, which is how pandas takes integers with nulls, large ones would change.
-    exact = {pa.int64(): pandas.Int64Dtype(), pa.uint64(): pandas.UInt64Dtype()}
+    indexes = (plain.schema.pandas_metadata or {}).get("index_columns", [])
+    is_inside = any(field.type.num_fields or field.name in indexes for field in plain.schema)
+    frame = plain.to_pandas(integer_object_nulls=is_inside)
     for name in frame.columns.intersection(plain.column_names):
-        if plain[name].type in exact and plain[name].null_count:
-            frame[name] = plain[name].to_pandas(types_mapper=exact.get).array
+        if pa.types.is_integer(kind := plain[name].type) and plain[name].null_count:
+            dtype = pandas.api.types.pandas_dtype(str(kind).replace("int", "Int").replace("u", "U"))
+            frame[name] = plain[name].to_pandas(types_mapper={kind: dtype}.get).array
     frame = frame if len(frame) else frame.reindex(range(rows))
     order = [name for name in table.column_names if name in crss or name in frame.columns]
     for name in sorted(crss, key=order.index):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from marquet import _native
-from marquet._keywords import Location, Locations, is_location, keywords, locations, text
+from marquet._keywords import Location, Locations, is_location, keywords, locations
 from marquet._reports import Progress, Report, Verdict
 from marquet._writer import write_tables
 from marquet.errors import UsageError
@@ -22,14 +22,14 @@ def convert(
     `source` is one or more paths or URLs, a GeoDataFrame, any Arrow stream, or an iterable of tables or of dicts.
     With `explain`, nothing is written, and the plan is returned.
     """
-    return _run(source, text(output), options, explain, progress, prepares=False)
+    return _run(source, os.fsdecode(output), options, explain, progress, prepares=False)
 
 
 def prepare(
     source: Any, output: Location, *, explain: bool = False, progress: bool | None = None, **options: Any
 ) -> Report:
     """As `convert`, but by default in EPSG:4326 and in Hilbert order."""
-    return _run(source, text(output), options, explain, progress, prepares=True)
+    return _run(source, os.fsdecode(output), options, explain, progress, prepares=True)
 
 
 def inspect(source: Locations, *, head: int = 0, **options: Any) -> Report:
@@ -51,6 +51,8 @@ def _run(
     flags, first = keywords(options, prepares=prepares), source
     if hasattr(source, "__aiter__"):
         raise TypeError("an async source is written with marquet.Writer, inside `async for`")
+    if isinstance(source, Mapping) and source.get("type") not in ("Feature", "FeatureCollection"):
+        raise TypeError("give a list of dicts for rows, or pyarrow.table(...) for a dict of columns")
     if not is_location(source) and not hasattr(source, "__arrow_c_stream__"):
         rest = iter([source] if isinstance(source, Mapping) else source)
         head = list(itertools.islice(rest, 1))
@@ -78,7 +80,11 @@ def write_lines(records: Iterable[Mapping[str, Any]], path: str) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """For pystac's objects, shapely's, datetimes and numpy's."""
+    """For pystac's objects, shapely's, datetimes, and numpy's and pandas' scalars."""
+    if type(value).__name__ in ("NaTType", "NAType"):
+        return None
+    if type(value).__name__ == "datetime64":
+        return None if value != value else str(value)
     for method in ["to_dict", "isoformat", "tolist"]:
         if hasattr(value, method):
             return getattr(value, method)()

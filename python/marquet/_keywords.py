@@ -22,7 +22,9 @@ def is_location(value: object) -> bool:
 
 
 def locations(source: Any) -> list[str]:
-    return [os.fspath(each) for each in ([source] if is_location(source) else source)]
+    if hasattr(source, "read"):
+        raise TypeError("give a path or a URL, not an open file")
+    return [os.fsdecode(each) for each in ([source] if is_location(source) else source)]
 
 
 def keywords(options: Mapping[str, Any], *, prepares: bool = False) -> Keywords:
@@ -30,6 +32,9 @@ def keywords(options: Mapping[str, Any], *, prepares: bool = False) -> Keywords:
     schema = values.pop("schema") if hasattr(values.get("schema"), "__arrow_c_schema__") else None
     if hasattr(values.get("intersects"), "geom_type"):
         values |= _shape(values["intersects"], values)
+    added = values.get("add")
+    if isinstance(added, Mapping) and not all(isinstance(each, str | int | float) for each in added.values()):
+        raise TypeError("the values of add are SQL, such as \"DATE '2020-01-05'\"")
     for name in ["storage_options", "output_storage_options"]:
         if isinstance(values.get(name), Mapping):
             values[name] = _flattened(values[name])

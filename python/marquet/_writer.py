@@ -1,13 +1,15 @@
 """Writing tables that the caller holds."""
 
+import os
 import sys
 from collections.abc import Iterable
 from typing import Any, Self
 
 from marquet import _native
 from marquet._frames import as_stream
-from marquet._keywords import Keywords, Location, keywords, text
+from marquet._keywords import Keywords, Location, keywords
 from marquet._reports import Progress, Report
+from marquet.errors import UsageError
 
 
 class Writer:
@@ -19,35 +21,46 @@ class Writer:
 
     #: Set once the output is published.
     summary: Report | None = None
+    _tables = _native.Tables.Changing
+    _is_aborted = False
+    _failure: BaseException | None = None
 
     def __init__(self, output: Location, *, progress: bool | None = None, **options: Any) -> None:
         self._progress = Progress(progress)
-        self._native = _native.Writer(text(output), keywords(options), True, self._progress.tick)
+        self._native = _native.Writer(os.fsdecode(output), keywords(options), self._tables, self._progress.tick)
 
     def write(self, table: Any) -> None:
         """Adds a GeoDataFrame, a DataFrame or any Arrow table or stream, which the caller is then free to change."""
+        self._check()
         try:
             _write_all(self._native, _parts(table))
-        except BaseException:
+        except BaseException as error:
+            self._failure = error
             self.abort()
             raise
 
     def close(self) -> Report:
         """Publishes the output."""
+        self._check()
         with self._progress:
             self.summary = self.summary or Report._of(self._native.finish())
         return self.summary
 
     def abort(self) -> None:
         """Publishes nothing."""
+        self._is_aborted = True
         self._native.abort()
         self._progress.clear()
+
+    def _check(self) -> None:
+        if self._failure is not None:
+            raise UsageError(f"an earlier write failed, so nothing is published: {self._failure}") from self._failure
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is None:
+        if kind is None and (self._failure or not self._is_aborted):
             self.close()
         else:
             self.abort()
@@ -59,8 +72,7 @@ class Writer:
         import asyncio
 
         try:
-            if kind is None:
-                await asyncio.to_thread(self.close)
+            await asyncio.to_thread(self.__exit__, kind)
         finally:
             self.abort()
 
@@ -93,7 +105,8 @@ def write_tables(source: Any, output: str, options: Keywords, progress: Progress
         tables = stream if _is_reader(source) else [stream]
     else:
         tables = (part for table in source for part in _parts(table))
-    writer = _native.Writer(output, options, not is_one or _is_reader(source), progress.tick)
+    kind = _native.Tables.Fixed if is_one and not _is_reader(source) else _native.Tables.Changing
+    writer = _native.Writer(output, options, kind, progress.tick)
     try:
         _write_all(writer, tables)
         return Report._of(writer.finish())

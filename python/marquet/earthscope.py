@@ -1,9 +1,10 @@
 """Keeps a local copy of EarthScope's GNSS observations. The SDK does the login and the requests."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
-from marquet._keywords import Location, text
+from marquet._keywords import Location
 from marquet._reports import Progress
 
 DAYS = ("year(timestamp)", "month(timestamp)", "day(timestamp)")
@@ -30,6 +31,6 @@ def download(
     inner: Any = plan if is_async else getattr(plan, "_async_plan", None)
     if not all(hasattr(inner, name) for name in ["obs_code", "period", "meta_namespaces"]):
         raise TypeError(f"expected the plan of client.data.gnss_observations(...), not {type(plan).__name__}")
-    run = Download(inner, text(output), options | {"partition_by": partition_by}, sort, Progress(progress)).run
+    run = Download(inner, os.fsdecode(output), options | {"partition_by": partition_by}, sort, Progress(progress)).run
     # The client's connections belong to its own event loop.
     return run() if is_async else inner._client.ctx.syncify(run)()

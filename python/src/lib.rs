@@ -101,7 +101,7 @@ mod _native {
     use super::{
         check, convert, downloaded, explain, inspect, is_same_crs,
         scan::{Items, Scan, Stream},
-        writer::Writer,
+        writer::{Tables, Writer},
     };
 
     #[pymodule_export]

@@ -2,6 +2,7 @@
 
 use arrow_schema::{DataType, Field, Fields, Schema};
 use marquet_flow::{Error, Result};
+use marquet_table::json::is_json_text;
 use marquet_table::{AddColumn, Sql};
 
 use crate::footer::{derived_by, key_field};
@@ -20,6 +21,11 @@ pub fn partition_keys(text: &str, schema: &Schema) -> Result<(Fields, Vec<AddCol
             .fields()
             .iter()
             .find(|field| *field.name() == name || !is_column && field.name().eq_ignore_ascii_case(&name));
+        if is_column && namesake.is_some_and(|field| is_json_text(field)) {
+            return Err(Error::schema("its values are of mixed types, which directories cannot tell apart")
+                .in_column(&name)
+                .with_hint(format!("Keep it, and name a copy as text: {term} AS name")));
+        }
         let expression =
             if is_column { namesake.and_then(|field| derived_by(field)) } else { Some(term.to_string()) };
         // A key that an earlier write computed is not data, and may be computed again.

@@ -125,6 +125,15 @@ impl Plan {
                         )
                     };
                     parts.corners = corners.map(encoder).collect::<Result<_>>()?;
+                    if ![4, 6].contains(&parts.corners.len()) {
+                        return Err(Error::schema("an item's box needs all its corners").in_column(OWN_BOX));
+                    }
+                }
+                // A file of items without assets has no such column, so among other files its cells are null.
+                Place::Member(key @ "assets") if is_item && !Marks::of(field).null => {
+                    let mut assets = member(key)?;
+                    (assets.shows_null, assets.null_as) = (true, "{}");
+                    parts.members.push(assets)
                 }
                 Place::Member(key) => parts.members.push(member(key)?),
                 Place::Property(key) => {

@@ -55,11 +55,13 @@ impl Inputs {
         Self::open(files, &Options::default(), Typing::FromHead, None, context)
     }
 
-    pub fn check_within(&self, schema: &Schema) -> Result<()> {
+    pub fn check_within(&self, schema: &Schema, told: Option<&Crs>) -> Result<()> {
         let schemas = self.source.schemas();
         let mut files = schemas.iter().zip(&self.files.inputs);
         files.try_for_each(|(own, (_, input))| {
-            check_within(own, schema).map_err(|error| error.in_file(input.name()))
+            take_geo_key(own)
+                .and_then(|own| check_within(&own, schema, told))
+                .map_err(|error| error.in_file(input.name()))
         })
     }
 
@@ -127,8 +129,21 @@ impl Inputs {
     }
 }
 
-/// It is an error if `own` has a column that the `given` schema lacks.
-pub fn check_within(own: &Schema, given: &Schema) -> Result<()> {
+/// It is an error if `own` has a column that the `given` schema lacks, or geometry in another CRS, its own or
+/// the one that the user `told`.
+pub fn check_within(own: &Schema, given: &Schema, told: Option<&Crs>) -> Result<()> {
+    let primary = primary_geometry(own)?.map(|(name, _)| name);
+    for (name, geometry) in geometry_columns(own)? {
+        let Ok(field) = given.field_with_name(&name) else { continue };
+        let crs = told.filter(|_| primary.as_ref() == Some(&name)).unwrap_or(&geometry.crs);
+        let error = match Geometry::of(field)? {
+            Some(wanted) if wanted.crs == *crs || wanted.crs.same_as(crs) => continue,
+            Some(wanted) => Error::crs(format!("it is in {crs}, and the schema in {}", wanted.crs)),
+            None => Error::schema("it is geometry, but not in the schema")
+                .with_hint("Take the schema from a GeoParquet file"),
+        };
+        return Err(error.in_column(name));
+    }
     let coverings: Vec<_> =
         geometry_columns(own)?.into_iter().filter_map(|(_, geometry)| geometry.details.covering).collect();
     let known = Projection::leaves(given).drop_from(own);

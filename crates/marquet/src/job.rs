@@ -266,7 +266,7 @@ impl Job {
             given.fields().iter().filter(|field| !is_made(field)).cloned().chain(wkt).collect();
         let given = Arc::new(Schema::new(fields).with_metadata(given.metadata().clone()));
         let inputs = Inputs::open(files, options, Typing::Fixed(given.clone()), None, context)?;
-        inputs.check_within(&given).map(|()| inputs)
+        inputs.check_within(&given, options.read.src_crs.as_ref()).map(|()| inputs)
     }
 
     pub(crate) fn plan(&self, inputs: Inputs) -> Result<Planned> {

@@ -6,10 +6,12 @@ use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
 use marquet_dataset::{AddKeys, directories_for, partition_keys};
 use marquet_flow::{Context, Error, Ordered, Result};
 use marquet_geo::{Crs, Hilbert};
+use marquet_table::json::is_json_text;
 use marquet_table::{
     AddColumn, ColumnPath, Condition, Conform, Filter, FindBoxes, Geometry, Hints, Locate, Morsel,
-    Partitioning, Plan, Projection, Settled, SortKey, SortMorsel, SortValue, Sql, Stage, find_column,
-    geometry_columns, primary_geometry, with_stages,
+    PANDAS_KEY, Partitioning, Plan, Projection, Settled, SortKey, SortMorsel, SortValue, Sql, Stage,
+    current_pandas_key, find_column, geometry_columns, map_types, primary_geometry, with_key, with_stages,
+    with_wide_keys,
 };
 
 use crate::covering::OwnCovering;
@@ -209,9 +211,11 @@ impl Steps {
                 (true, ..) => return Err(no_geometry()),
             };
             let column = if let SortValue::Expr(expr) = &value { term.column(expr) } else { None };
+            let column = column.filter(|name| !schema.field_with_name(name).is_ok_and(is_json_text));
             sort.push(SortKey { value, options, column });
         }
         let output = with_keys(&*output_schema(&schema, select)?, &schema, &keys)?;
+        let output = fit_for_result(&output, !sort.is_empty() || !keys.is_empty());
         if let Some((name, geometry)) = geometry_columns(&output)?
             .into_iter()
             .find(|(_, geometry)| matches!(geometry.crs, Crs::Unreadable(_)))
@@ -448,6 +452,14 @@ fn with_keys(output: &Schema, all: &Schema, keys: &Fields) -> Result<SchemaRef> 
         });
     }
     Ok(Arc::new(Schema::new(fields).with_metadata(output.metadata().clone())))
+}
+
+/// Rows that a sort brings together may have more categories than narrow keys can number.
+fn fit_for_result(output: &Schema, is_sorted: bool) -> SchemaRef {
+    let widened = |field| map_types(field, &|data_type| with_wide_keys(data_type).filter(|_| is_sorted));
+    let fields: Fields = output.fields().iter().map(widened).collect();
+    let pandas = output.metadata().get(PANDAS_KEY).and_then(|key| current_pandas_key(key, &fields));
+    with_key(Schema::new(fields).with_metadata(output.metadata().clone()), PANDAS_KEY, pandas).into()
 }
 
 /// Coverings are left out unless they are named: Parquet output gets new ones.

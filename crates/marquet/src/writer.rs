@@ -10,7 +10,8 @@ use crossbeam_channel::{SendTimeoutError, Sender, bounded};
 use marquet_flow::{Cancel, Error, ErrorKind, Position, Progress, Result, catch_panic};
 use marquet_parquet::take_geo_key;
 use marquet_table::{
-    Morsel, Origin, RowNumbers, Spool, conform_batch, logical_bytes, map_types, rows_within,
+    DOWNLOAD_KEY, Morsel, Origin, RowNumbers, Spool, conform_batch, logical_bytes, map_types, rows_within,
+    with_key,
 };
 
 use crate::given::Given;
@@ -28,6 +29,7 @@ pub struct Writer {
     state: State,
     tables: u64,
     copies: bool,
+    is_download: bool,
 }
 
 enum State {
@@ -45,20 +47,27 @@ impl Writer {
         catch_panic(|| job.check_output(output))?;
         let state = match schema {
             Some(schema) => {
-                let (schema, (sender, receiver)) = (storable(&schema)?, bounded(1));
+                let (schema, (sender, receiver)) = (storable(&schema, false)?, bounded(1));
                 let (job, output) = (job.given(Given::arriving(schema.clone(), receiver)), output.to_owned());
                 let thread = thread::Builder::new().name("marquet-writer".into());
                 State::Streaming(schema, sender, thread.spawn(move || job.convert(&output))?)
             }
             None => State::Spooling(Spool::new(&job.context).into(), None),
         };
-        Ok(Self { job, output: output.into(), state, tables: 0, copies: false })
+        Ok(Self { job, output: output.into(), state, tables: 0, copies: false, is_download: false })
     }
 
     /// For a caller whose buffers may change once [`Writer::write`] has returned.
     #[must_use]
     pub fn copying(mut self) -> Self {
         self.copies = true;
+        self
+    }
+
+    /// Keeps the tables' [`crate::Download`] records. Other callers may have changed the rows since those were made.
+    #[must_use]
+    pub fn downloading(mut self) -> Self {
+        self.is_download = true;
         self
     }
 
@@ -114,11 +123,11 @@ impl Writer {
     }
 
     fn take(&mut self, table: impl RecordBatchReader, name: &Arc<str>) -> Result<()> {
-        let (own, mut row) = (storable(&table.schema())?, 1);
+        let (own, mut row) = (storable(&table.schema(), self.is_download)?, 1);
         match &mut self.state {
             State::Spooling(_, first) => drop(first.get_or_insert(own.clone())),
             State::Streaming(schema, ..) if own.fields() != schema.fields() => {
-                crate::inputs::check_within(&own, schema)?
+                crate::inputs::check_within(&own, schema, self.job.options.read.src_crs.as_ref())?
             }
             _ => {}
         }
@@ -180,7 +189,7 @@ impl Job {
 }
 
 /// With geometry tagged, and without views, since each slice of those would take all their buffers to a spool.
-fn storable(schema: &SchemaRef) -> Result<SchemaRef> {
+fn storable(schema: &SchemaRef, is_download: bool) -> Result<SchemaRef> {
     let plain = |data_type: &DataType| match data_type {
         DataType::Utf8View => Some(DataType::Utf8),
         DataType::BinaryView => Some(DataType::Binary),
@@ -188,7 +197,8 @@ fn storable(schema: &SchemaRef) -> Result<SchemaRef> {
     };
     let schema = take_geo_key(schema)?;
     let fields: Fields = schema.fields().iter().map(|field| map_types(field, &plain)).collect();
-    Ok(Arc::new(Schema::new(fields).with_metadata(schema.metadata().clone())))
+    let record = schema.metadata().get(DOWNLOAD_KEY).filter(|_| is_download).cloned();
+    Ok(with_key(Schema::new(fields).with_metadata(schema.metadata().clone()), DOWNLOAD_KEY, record).into())
 }
 
 fn copied(batch: &RecordBatch) -> Result<RecordBatch> {

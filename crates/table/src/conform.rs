@@ -56,6 +56,12 @@ pub fn map_types(field: &FieldRef, replacement: &dyn Fn(&DataType) -> Option<Dat
     Arc::new(field.as_ref().clone().with_data_type(data_type))
 }
 
+/// A dictionary type with keys of 32 bits, if its own are narrower.
+pub fn with_wide_keys(data_type: &DataType) -> Option<DataType> {
+    let DataType::Dictionary(keys, values) = data_type else { return None };
+    (keys.primitive_width() < Some(4)).then(|| DataType::Dictionary(DataType::Int32.into(), values.clone()))
+}
+
 fn conform_children(
     fields: &Fields,
     arrays: &[ArrayRef],

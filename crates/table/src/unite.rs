@@ -8,10 +8,11 @@ use arrow_schema::{
 };
 use marquet_flow::{Error, Progress, Result};
 
+use crate::geometry::EXTENSION_METADATA;
 use crate::json::{
     self, CORNERS, JSON_KEY, MOST_KEYS, Marks, STAC_KEY, is_from_json, is_json_text, json_text, real,
 };
-use crate::{DOWNLOAD_KEY, Download, Geometry};
+use crate::{DOWNLOAD_KEY, Download, Geometry, PANDAS_KEY};
 
 /// Unites the schemas of named files. Columns match by name and keep the order in which they first appear.
 pub fn unite_schemas<'a>(
@@ -90,7 +91,7 @@ pub(crate) fn unite_keys(united: &Schema, next: &Schema, progress: &Progress) ->
         let known = keys.entry(key.clone()).or_insert_with(|| value.clone());
         match key.as_str() {
             _ if known == value => {}
-            "pandas" | JSON_KEY => {}
+            PANDAS_KEY | JSON_KEY => {}
             DOWNLOAD_KEY => *known = Download::united(known, value),
             STAC_KEY => {
                 *known = json::stac_key(
@@ -104,6 +105,11 @@ pub(crate) fn unite_keys(united: &Schema, next: &Schema, progress: &Progress) ->
         }
     }
     keys
+}
+
+/// Of an extension type. They say what its numbers mean, as the unit of a period does.
+fn parameters(field: &Field) -> Option<serde_json::Value> {
+    serde_json::from_str(field.metadata().get(EXTENSION_METADATA)?).ok()
 }
 
 fn within(error: Error, field: &Field) -> Error {
@@ -162,6 +168,12 @@ impl Uniter {
         let united = match (Geometry::of(known)?, Geometry::of(next)?) {
             (Some(known), Some(next)) => return Ok(unite_geometry(known, next)?.tag(field)),
             (None, None) if self.is_json => self.json_type(known, next, marks),
+            (None, None)
+                if let Some((ours, theirs)) = parameters(known).zip(parameters(next))
+                    && ours != theirs =>
+            {
+                return Err(Error::schema(format!("its extension type has {theirs} here, but {ours}")));
+            }
             (None, None) => Some(self.types(known.data_type(), next.data_type())?),
             _ if self.is_json && known.name() == "proj:geometry" => None,
             (None, Some(_)) => return Err(Error::schema("it is geometry here, but not")),

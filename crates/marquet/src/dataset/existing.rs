@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow_schema::{FieldRef, Fields, Schema};
+use arrow_schema::{Field, FieldRef, Fields, Schema};
 use marquet_dataset::{derived_by, directories_for, directories_of, keys_in, partition_flag};
 use marquet_flow::{Error, ErrorKind, Result};
-use marquet_table::json::JSON_KEY;
+use marquet_table::json::{JSON_KEY, is_json_text};
 use marquet_table::{Settled, shell_word};
 
 use super::collections::is_by_collection;
@@ -164,6 +164,25 @@ impl Existing {
 }
 
 impl Content {
+    /// Other columns may widen, but under another type a key's old directories would mean something else.
+    pub fn check_key_types(&self, extended: &Schema) -> Result<()> {
+        let has_changed = |key: &&Arc<Field>| {
+            let (old, new) =
+                (self.settled.schema.field_with_name(key.name()), extended.field_with_name(key.name()));
+            old.ok()
+                .zip(new.ok())
+                .is_some_and(|(old, new)| is_json_text(new) || old.data_type() != new.data_type())
+        };
+        match self.keys.iter().find(has_changed).filter(|_| self.settled.widens) {
+            Some(key) => Err(Error::schema(
+                "the new values of this partition key are of another type than the dataset's",
+            )
+            .in_column(key.name())
+            .with_hint("Give them its type with --add NAME=CAST(...), or write a new dataset")),
+            None => Ok(()),
+        }
+    }
+
     /// It is an error if these are not the dataset's keys.
     pub fn check_keys(&self, keys: &Fields) -> Result<()> {
         let is_same = |(old, new): (&FieldRef, &FieldRef)| {

@@ -193,6 +193,7 @@ impl Write<'_> {
             content.check_keys(&query.keys).map_err(in_output)?;
             (layout.schema, layout.has_widened) =
                 content.settled.extended(&layout.schema, &self.job.context.progress).map_err(in_output)?;
+            content.check_key_types(&layout.schema).map_err(in_output)?;
             if self.target.mode == Mode::Append {
                 layout.schema =
                     download::appended(&layout.schema, &content.settled.schema, &query.keyed_schema)

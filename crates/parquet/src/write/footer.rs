@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow_schema::{Field, Fields, Schema, SortOptions};
 use marquet_flow::{Error, Result};
 use marquet_geo::Crs;
-use marquet_table::Geometry;
+use marquet_table::{Geometry, PANDAS_KEY, current_pandas_key};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema};
 use parquet::basic::{LogicalType, Type as PhysicalType};
 use parquet::errors::ParquetError;
@@ -22,7 +22,7 @@ use parquet::file::writer::TrackedWrite;
 use parquet::geospatial::bounding_box::BoundingBox;
 use parquet::geospatial::statistics::GeospatialStatistics;
 use parquet::schema::types::{SchemaDescriptor, Type};
-use serde_json::{Map, Value};
+use serde_json::Map;
 
 use super::layout::{Layout, Role};
 use crate::geo_key::{self, CURVED_EDGES, Observed};
@@ -108,8 +108,8 @@ pub fn encode(
             _ => Field::clone(&column.field),
         })
         .collect();
-    if let Some(pandas) = keys.remove("pandas").and_then(|pandas| pandas_key(&pandas, &fields)) {
-        keys.insert("pandas".into(), pandas);
+    if let Some(pandas) = keys.remove(PANDAS_KEY).and_then(|pandas| current_pandas_key(&pandas, &fields)) {
+        keys.insert(PANDAS_KEY.into(), pandas);
     }
     // pyarrow takes a schema's metadata from this blob alone, so it repeats the other keys.
     let arrow_schema = Schema::new(fields)
@@ -126,16 +126,6 @@ pub fn encode(
     ParquetMetaDataWriter::new_with_tracked(file, &metadata).finish().map_err(from_parquet)?;
     declare_type_order(&mut tail.kept, layout.leaves())?;
     Ok(tail.kept)
-}
-
-/// Keeps what pandas recorded of the columns that are still there.
-fn pandas_key(text: &str, fields: &Fields) -> Option<String> {
-    let mut key: Value = serde_json::from_str(text).ok()?;
-    let is_there = |name: &Value| name.as_str().is_some_and(|name| fields.find(name).is_some());
-    key.get_mut("columns")?.as_array_mut()?.retain(|column| is_there(&column["field_name"]));
-    // pandas itself ignores a range index whose length no longer fits.
-    key.get_mut("index_columns")?.as_array_mut()?.retain(|index| index.is_object() || is_there(index));
-    Some(key.to_string())
 }
 
 fn file_metadata(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
 use marquet_flow::{Error, Result};
 use marquet_table::json::OWN_BOX;
-use marquet_table::{Geometry, geometry_columns, map_types, primary_geometry};
+use marquet_table::{Geometry, geometry_columns, map_types, primary_geometry, with_wide_keys};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::schema::types::SchemaDescPtr;
 
@@ -115,17 +115,15 @@ impl Column {
 }
 
 /// Parquet has no seconds and no 64-bit dates. Left as they are, other readers would see bare integers.
-/// A row group may hold more categories than narrow keys can number.
+/// A row group may hold more categories than narrow keys can number, and categories that are structs cannot be read back.
 fn storable(field: &FieldRef) -> FieldRef {
     map_types(field, &|data_type| match data_type {
         DataType::Timestamp(TimeUnit::Second, zone) => {
             Some(DataType::Timestamp(TimeUnit::Millisecond, zone.clone()))
         }
         DataType::Time32(TimeUnit::Second) => Some(DataType::Time32(TimeUnit::Millisecond)),
-        DataType::Dictionary(keys, values) if keys.primitive_width() < Some(4) => {
-            Some(DataType::Dictionary(DataType::Int32.into(), values.clone()))
-        }
+        DataType::Dictionary(_, values) if values.is_nested() => Some(DataType::clone(values)),
         DataType::Date64 => Some(DataType::Date32),
-        _ => None,
+        other => with_wide_keys(other),
     })
 }

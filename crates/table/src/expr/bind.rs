@@ -10,6 +10,7 @@ use sqlparser::ast::{
     FunctionArguments, InTarget, Subscript, TrimWhereField, UnaryOperator,
 };
 
+use super::json_text::as_seen;
 use super::{Comparison, Expr, Node, cast, coerce, compare, functions, literal};
 use crate::{ColumnPath, find_column};
 
@@ -214,7 +215,7 @@ impl<'a> Binder<'a> {
         if !self.ignores_case && *field.name() != name.value {
             return Err(Error::schema(format!("there is no column {:?}", name.value)));
         }
-        cast::unpacked(Expr::new(Node::Column(ColumnPath::top(field.name())), field.data_type().clone()))
+        as_seen(Expr::new(Node::Column(ColumnPath::top(field.name())), field.data_type().clone()), field)
     }
 
     fn access(&self, parent: Expr, access: &AccessExpr) -> Result<Expr> {

@@ -7,6 +7,7 @@ mod coerce;
 mod compare;
 mod eval;
 mod functions;
+mod json_text;
 mod literal;
 mod prune;
 mod sql;

@@ -58,6 +58,7 @@ pub struct Member {
     label: String,
     pub encoder: Encoder,
     pub shows_null: bool,
+    pub null_as: &'static str,
 }
 
 impl Member {
@@ -67,7 +68,7 @@ impl Member {
         quote(key, &mut label);
         label.push(':');
         let encoder = Encoder::new(field, array, style).map_err(|error| error.in_column(field.name()))?;
-        Ok(Self { label, encoder, shows_null })
+        Ok(Self { label, encoder, shows_null, null_as: "null" })
     }
 
     /// Writes those that the row has. `out` ends in the opening brace, or in an earlier member.
@@ -78,7 +79,7 @@ impl Member {
             let is_null = member.encoder.is_null(row);
             if !is_null || member.shows_null {
                 out.push_str(&member.label[std::mem::take(&mut skipped)..]);
-                if is_null { out.push_str("null") } else { member.encoder.values.write(row, out)? }
+                if is_null { out.push_str(member.null_as) } else { member.encoder.values.write(row, out)? }
             }
         }
         Ok(())

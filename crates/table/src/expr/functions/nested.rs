@@ -13,6 +13,7 @@ use arrow_select::take::take;
 use marquet_flow::{Error, Result};
 
 use crate::expr::compare::canonical;
+use crate::expr::json_text::as_seen;
 use crate::expr::{Expr, Node, cast, coerce};
 use crate::{ColumnPath, find_column};
 
@@ -23,13 +24,14 @@ pub fn child(parent: Expr, name: &str) -> Result<Expr> {
             .with_hint("Use [1] on a list and ['key'] on a map"));
     };
     let field = find_column(fields, name)?.clone();
-    cast::unpacked(match &*parent.node {
-        Node::Column(path) => Expr::new(
-            Node::Column(ColumnPath([&path.0[..], &[field.name().clone()]].concat())),
-            field.data_type().clone(),
-        ),
-        _ => Expr::call(vec![parent], false, move |values| child_values(&values[0], field.name()))?,
-    })
+    let name = field.name().clone();
+    let stored = match &*parent.node {
+        Node::Column(path) => {
+            Expr::new(Node::Column(ColumnPath([&path.0[..], &[name]].concat())), field.data_type().clone())
+        }
+        _ => Expr::call(vec![parent], false, move |values| child_values(&values[0], &name))?,
+    };
+    as_seen(stored, &field)
 }
 
 /// A child is null wherever its struct is.
