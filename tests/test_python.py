@@ -214,7 +214,7 @@ def test_jobs_that_read_twice_take_a_stream():
     marquet.prepare(points(crs=3857).sample(frac=1, random_state=1), "sorted.parquet", row_group_size=100)
     assert marquet.check("sorted.parquet") and gpd.read_parquet("sorted.parquet").crs.to_epsg() == 4326
     marquet.convert(numbers(10), "mirror/")
-    assert marquet.convert(numbers(10, 5), "mirror/", upsert=["n"]).rows_removed == 5
+    assert marquet.convert(numbers(10, 5), "mirror/", upsert=["n"]).rows_written == 5
     assert sorted(ds.dataset("mirror").to_table()["n"].to_pylist()) == list(range(15))
 
 

@@ -46,7 +46,6 @@ def as_frame(tables: Iterable[pyarrow.Table], geometries: list[dict[str, Any]]) 
     """Of one or more tables. Each one's shapes are made while the engine reads the next."""
     import geopandas
     import numpy as np
-    import pandas
     import pyarrow as pa
 
     coverings, crss = {each["covering"] for each in geometries}, {each["column"]: each["crs"] for each in geometries}
@@ -57,14 +56,7 @@ def as_frame(tables: Iterable[pyarrow.Table], geometries: list[dict[str, Any]]) 
             with _collector_paused():
                 made.extend(_shapes(chunk) for chunk in table[name].chunks if len(chunk))
     plain, rows = pa.concat_tables(parts), sum(map(len, next(iter(shapes.values()))))
-    # As floats, which is how pandas takes integers with nulls, large ones would change.
-    indexes = (plain.schema.pandas_metadata or {}).get("index_columns", [])
-    is_inside = any(field.type.num_fields or field.name in indexes for field in plain.schema)
-    frame = plain.to_pandas(integer_object_nulls=is_inside)
-    for name in frame.columns.intersection(plain.column_names):
-        if pa.types.is_integer(kind := plain[name].type) and plain[name].null_count:
-            dtype = pandas.api.types.pandas_dtype(str(kind).replace("int", "Int").replace("u", "U"))
-            frame[name] = plain[name].to_pandas(types_mapper={kind: dtype}.get).array
+    frame = _exact_frame(plain)
     frame = frame if len(frame) else frame.reindex(range(rows))
     order = [name for name in table.column_names if name in crss or name in frame.columns]
     for name in sorted(crss, key=order.index):
@@ -73,6 +65,39 @@ def as_frame(tables: Iterable[pyarrow.Table], geometries: list[dict[str, Any]]) 
         )
     primary = next((each["column"] for each in geometries if each["primary"]), next(iter(crss)))
     return geopandas.GeoDataFrame(frame, geometry=primary, copy=False)
+
+
+def _exact_frame(table: pyarrow.Table) -> Any:
+    """As floats, which is how pandas takes integers with nulls, large ones would change."""
+    import pandas
+    import pyarrow as pa
+
+    frame, indexes = table.to_pandas(), (table.schema.pandas_metadata or {}).get("index_columns", [])
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_integer(column.type) and column.null_count:
+            dtype = pandas.api.types.pandas_dtype(str(column.type).replace("int", "Int").replace("u", "U"))
+            values = column.to_pandas(types_mapper={column.type: dtype}.get).array
+        elif any(map(_has_null_integers, column.chunks)):
+            values = pandas.Series(column.to_pylist(), dtype=object).array
+        else:
+            continue
+        if name in frame.columns:
+            frame[name] = values
+        elif name in indexes:
+            levels = frame.index.to_frame(index=False)
+            levels.isetitem(indexes.index(name), values)
+            frame.index = levels.set_index(list(levels)).index.set_names(frame.index.names)
+    return frame
+
+
+def _has_null_integers(array: pyarrow.Array) -> bool:
+    import pyarrow as pa
+
+    if pa.types.is_struct(array.type):
+        return any(map(_has_null_integers, array.flatten()))
+    if array.type.num_fields:
+        return _has_null_integers(array.values)
+    return array.type in (pa.int64(), pa.uint64()) and array.null_count > 0
 
 
 @contextmanager

@@ -29,6 +29,8 @@ const LARGEST_LOCAL_READ: usize = 32 << 20;
 const REMOTE_BYTES_AHEAD: usize = 96 << 20;
 /// Keeps the workers busy when groups are tiny.
 const LOCAL_BYTES_AHEAD: usize = 8 << 20;
+/// A waiting task's decoder and metadata for one column, which outweigh the data of a tiny group.
+const READER_BYTES_PER_LEAF: usize = 8 << 10;
 /// Most writers end a page at this size.
 const USUAL_PAGE_BYTES: usize = 1 << 20;
 /// The length assumed for dictionary-coded strings when the file does not say.
@@ -143,6 +145,7 @@ impl FileReader {
         }
         let allowance = if is_glance { 1 } else { ALLOWANCE.min(share / 8) };
         let needed = fetched + pages + decoded.min(2 * (allowance + decoded / rows.max(1) * morsel_rows));
+        let needed = needed + self.leaves.len() * READER_BYTES_PER_LEAF;
         let ahead = match rows_wanted {
             Some(0) => 0,
             _ => (needed * context.pool.workers()).max(if self.input.is_remote() {

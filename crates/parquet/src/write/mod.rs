@@ -12,13 +12,12 @@ mod footer;
 mod layout;
 mod options;
 mod spilled;
+mod stripe;
 
 use std::collections::VecDeque;
 use std::io::Write;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, StructArray};
 use marquet_flow::{Context, Pending, Reservation, Result, Weigh};
 use marquet_geo::SpatialOrder;
 use marquet_store::{Output, StagedFile};
@@ -26,12 +25,13 @@ use marquet_table::json::{OWN_BOX, holds_geometries};
 use marquet_table::{Morsel, Sink, conform_batch, logical_bytes, rows_within};
 use parquet::file::writer::TrackedWrite;
 
-use self::column::{ColumnEncoder, EncodedColumn, Rows};
+use self::column::{ColumnEncoder, EncodedColumn};
 use self::compress::{Choice, Compressor};
 use self::footer::WrittenGroup;
-use self::layout::{Layout, Role};
+use self::layout::Layout;
 pub use self::options::{Codec, ParquetOptions};
 use self::spilled::Pages;
+use self::stripe::{BOX_BYTES, Stripe};
 use crate::from_parquet;
 use crate::geo_key::Observed;
 
@@ -46,8 +46,6 @@ const GROUPS_PER_CHOICE: usize = 64;
 /// A group sized in bytes ends once it is within the first share of its size. Rows never grow by being stored, so
 /// a stripe as large as what is missing, and the second share more, cannot overshoot by more than that.
 const SIZE_TOLERANCES: (f64, f64) = (0.08, 0.15);
-/// A row's box and type.
-const BOX_BYTES: usize = 34;
 
 pub struct ParquetSink {
     file: TrackedWrite<Output>,
@@ -62,13 +60,6 @@ pub struct ParquetSink {
     encoding: VecDeque<ClosedGroup>,
     written: Vec<WrittenGroup>,
     footer_memory: Reservation,
-}
-
-struct Stripe {
-    morsels: Vec<Morsel>,
-    rows: usize,
-    bytes: usize,
-    memory: Reservation,
 }
 
 /// The row group that is receiving rows.
@@ -233,10 +224,8 @@ impl ParquetSink {
             footer::version_for(geometry, observed, self.options.geoparquet_version)
                 .map_err(|error| error.in_column(name))?;
         }
-        self.stripe.morsels.push(taken);
-        self.stripe.memory.resize(self.stripe.memory.bytes() + (held_per_row * rows as f64) as usize);
-        (self.stripe.rows, self.stripe.bytes, self.group.rows) =
-            (self.stripe.rows + rows, self.stripe.bytes + size(rows), self.group.rows + rows);
+        self.stripe.push(taken, size(rows), (held_per_row * rows as f64) as usize)?;
+        self.group.rows += rows;
         Ok(rows)
     }
 
@@ -374,36 +363,5 @@ impl OpenGroup {
             raw_bytes: 0,
             room: None,
         }
-    }
-}
-
-impl Stripe {
-    fn new(context: &Context) -> Self {
-        Self { morsels: Vec::new(), rows: 0, bytes: 0, memory: context.memory.sink.charge(0) }
-    }
-
-    /// One column's rows, and their size.
-    fn column(&self, role: &Role) -> Result<(Rows, usize)> {
-        let arrays = |slices: Vec<ArrayRef>| {
-            let bytes = slices.iter().map(|slice| logical_bytes(slice, 0..slice.len())).sum();
-            (Rows::Arrays(slices), bytes)
-        };
-        let slices = |index: usize| self.morsels.iter().map(move |morsel| morsel.batch.column(index));
-        Ok(match role {
-            Role::Values { index, .. } => arrays(slices(*index).cloned().collect()),
-            Role::Children { index, children } => {
-                let part = |whole: &StructArray| {
-                    let (fields, columns) =
-                        (&whole.fields()[children.clone()], &whole.columns()[children.clone()]);
-                    Ok(Arc::new(StructArray::try_new(fields.into(), columns.into(), whole.nulls().cloned())?)
-                        as _)
-                };
-                arrays(slices(*index).map(|slice| part(slice.as_struct())).collect::<Result<_>>()?)
-            }
-            Role::Covering { geometry } => {
-                let boxes = self.morsels.iter().map(|morsel| morsel.boxes_of(geometry).cloned());
-                (Rows::Boxes(boxes.collect::<Result<_>>()?), self.rows * BOX_BYTES)
-            }
-        })
     }
 }
