@@ -130,9 +130,10 @@ def test_a_stac_collection_comes_back_and_other_libraries_read_it(path):
     assert run("check out.parquet --deep").returncode == 0
     for theirs in [list(stac_table_to_items(pq.read_table("out.parquet"))), read_by_rustac("out.parquet")]:
         for ours, item in zip(theirs, items, strict=True):
-            assert_equal(
-                *([record[key] for key in ["id", "bbox", "geometry", "collection"]] for record in (ours, item))
-            )
+            assert_equal(*([record[key] for key in ["id", "bbox", "collection"]] for record in (ours, item)))
+            # Among multipolygons, rustac makes one of a polygon too.
+            shapes = (shapely.geometry.shape(record["geometry"]) for record in (ours, item))
+            assert_equal(*([part.wkb_hex for part in shapely.get_parts(shape)] for shape in shapes))
             assert {key: asset["href"] for key, asset in ours["assets"].items()} == {
                 key: asset["href"] for key, asset in item["assets"].items()
             }
