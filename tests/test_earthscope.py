@@ -102,7 +102,8 @@ def test_what_could_double_rows_or_mix_fields_is_refused(api, plan):
         marquet.convert(shutil.copytree("gnss", "copy"), "gnss", append=True, partition_by="year, month, day")
     marquet.convert("gnss", "part/", where="snr > 40", partition_by="year, month, day")
     marquet.convert(pq.read_table("gnss"), "table/", partition_by="year, month, day")
-    for output in ["part", "table"]:
+    pq.write_to_dataset(pq.read_table("gnss"), "foreign", ["year", "month", "day"])
+    for output in ["part", "table", "foreign"]:
         with pytest.raises(marquet.ExistsError, match="no download record"):
             download(api, plan(1, 3), output)
     with pytest.raises(TypeError, match="gnss_observations"):

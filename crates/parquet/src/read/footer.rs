@@ -7,7 +7,7 @@ use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use marquet_flow::{Error, Result};
 use marquet_geo::Crs;
 use marquet_table::json::{OWN_BOX, is_stac};
-use marquet_table::{Details, Geometry, map_types};
+use marquet_table::{DOWNLOAD_KEY, Details, Geometry, map_types};
 use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::{LogicalType, Type};
@@ -66,6 +66,10 @@ impl Footer {
         let mut geometries = geo_key::stored(file).map(geo_key::read).transpose()?.unwrap_or_default();
         add_native_columns(&metadata, &keys, &mut geometries)?;
         keys.remove(geo_key::KEY);
+        // Other writers copy the record along, whichever rows they keep.
+        if !file.created_by().is_some_and(|writer| writer.starts_with("marquet ")) {
+            keys.remove(DOWNLOAD_KEY);
+        }
         // Tools that drop a column often leave its description behind.
         geometries.retain(|declared| reader.schema().column_with_name(&declared.name).is_some());
         let is_double = |field: &FieldRef| *field.data_type() == DataType::Float64;
