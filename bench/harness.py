@@ -63,6 +63,8 @@ class Comparison:
     agree: Callable[[Path, Path], Call] = lambda ours, theirs: Call("agreement.same_table", [ours, theirs])
     environment: dict[str, str] = field(default_factory=dict)
     extension: str = "parquet"
+    # The size of the part of an output that all contestants write alike, if that is not all of it.
+    size: Callable[[Path], int] | None = None
 
 
 def made(name: str, function: str, *arguments: object) -> Path:
@@ -131,6 +133,7 @@ def compare(job: Comparison, rounds: int) -> tuple[bool, Run]:
         for name in job.peers:
             job.agree(outputs["marquet"], outputs[name]).run()
         sizes = {name: size_of(path) for name, path in outputs.items()}
+        alike = {name: job.size(path) for name, path in outputs.items()} if job.size else sizes
     seconds = {name: statistics.median(run.seconds for run in runs[name]) for name in runs}
     peaks = {name: max(run.peak_rss for run in runs[name]) for name in runs}
     print(f"\n{job.title}\n  {'':22}{'seconds':>9}{'ratio':>8}{'peak RSS':>11}{'output':>12}")
@@ -141,6 +144,9 @@ def compare(job: Comparison, rounds: int) -> tuple[bool, Run]:
     verdicts = [
         verdict(f"{job.ratio:g}x the speed of {fastest}", seconds[fastest] >= job.ratio * seconds["marquet"]),
         verdict(f"under {job.most_rss // MB} MB", peaks["marquet"] < job.most_rss),
-        verdict(f"output at most 10% larger than that of {fastest}", sizes["marquet"] <= 1.1 * sizes[fastest]),
+        verdict(
+            f"the same content at most 10% larger than from {fastest}: {alike['marquet'] / alike[fastest]:.2f}x",
+            alike["marquet"] <= 1.1 * alike[fastest],
+        ),
     ]
     return all(verdicts), runs["marquet"][-1]

@@ -6,7 +6,7 @@ Keywords are the flags of `marquet convert --help` in snake case.
 
 from marquet import earthscope, stac
 from marquet._frames import assert_output
-from marquet._jobs import check, convert, inspect, prepare
+from marquet._jobs import check, convert, inspect, prepare, tiles
 from marquet._native import VERSION
 from marquet._reports import Report, Verdict
 from marquet._scan import Preflight, Scan, preflight, scan
@@ -54,4 +54,5 @@ __all__ = [
     "prepare",
     "scan",
     "stac",
+    "tiles",
 ]

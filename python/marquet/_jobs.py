@@ -32,6 +32,15 @@ def prepare(
     return _run(source, os.fsdecode(output), options, explain, progress, prepares=True)
 
 
+def tiles(
+    source: Any, output: Location, *, explain: bool = False, progress: bool | None = None, **options: Any
+) -> Report:
+    """As `convert`, but to a PMTiles archive of map tiles."""
+    if "to" in options:
+        raise TypeError("unexpected keyword argument 'to'")
+    return _run(source, os.fsdecode(output), options | {"to": "pmtiles"}, explain, progress, prepares=False)
+
+
 def inspect(source: Locations, *, head: int = 0, **options: Any) -> Report:
     """The schema, CRS, extent, row groups and spatial order, from footers alone, and the first `head` rows."""
     return Report._of(_native.inspect(locations(source), head, keywords(options)))

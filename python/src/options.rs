@@ -12,7 +12,7 @@ use crate::raised;
 
 /// The headings of `--help`.
 pub const READING: [&str; 4] = ["Read", "Select", "Gates", "Run"];
-const ALL: [&str; 5] = ["Read", "Select", "Write", "Gates", "Run"];
+const ALL: [&str; 6] = ["Read", "Select", "Write", "Tiles", "Gates", "Run"];
 
 #[derive(FromPyObject)]
 pub struct Keywords {

@@ -1,4 +1,4 @@
-use clap::{Args, Parser, Subcommand};
+use clap::{Arg, Args, Parser, Subcommand};
 use marquet::{CheckOptions, Gates, Options, ReadOptions, RunOptions};
 
 /// Streams data that is larger than memory into well-laid-out Parquet and GeoParquet
@@ -14,12 +14,17 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Convert or select: any source to any sink
-    #[command(visible_alias = "extract", override_usage = "marquet convert INPUT... OUTPUT [OPTIONS]", after_help = EXAMPLES)]
+    #[command(visible_alias = "extract", override_usage = "marquet convert INPUT... OUTPUT [OPTIONS]", after_help = EXAMPLES, mut_args = hidden_for_tables)]
     Convert(Box<Convert>),
     /// Convert to well-laid-out GeoParquet: by default in EPSG:4326 and in Hilbert order
-    #[command(override_usage = "marquet prepare INPUT... OUTPUT [OPTIONS]")]
+    #[command(override_usage = "marquet prepare INPUT... OUTPUT [OPTIONS]", mut_args = hidden_for_tables)]
     Prepare(Box<Convert>),
-    /// Show the schema, CRS, extent, row groups and spatial order, from footers alone
+    /// Make map tiles from any source, in any CRS
+    #[command(override_usage = "marquet tiles INPUT... OUTPUT.pmtiles [OPTIONS]", after_help = TILE_EXAMPLES, mut_args = hidden_for_tiles)]
+    Tiles(Box<Convert>),
+    /// Serve a map of a PMTiles archive to this machine's browser
+    View(Box<View>),
+    /// Show the schema, CRS, extent, row groups and spatial order, from footers alone; or what an archive of tiles holds
     Inspect(Box<Inspect>),
     /// Pass or fail, by the GeoParquet spec and good practice
     Check(Box<Check>),
@@ -31,6 +36,37 @@ const EXAMPLES: &str = "\
 Examples:
   marquet convert s3://bucket/big.tsv.gz sites.parquet --encoding latin-1 --xy lon,lat
   marquet extract sites.parquet county.parquet --bbox -122.5,37.2,-121.7,38 --columns asset_id,capacity_mw";
+
+const TILE_EXAMPLES: &str = "\
+Examples:
+  marquet tiles buildings.parquet buildings.pmtiles
+  marquet tiles s3://bucket/places/ bay.pmtiles --bbox -123,37,-121.5,38.5 --sort 'population desc' --layer-by kind";
+
+fn hidden_for_tables(flag: Arg) -> Arg {
+    let is_hidden = flag.get_help_heading() == Some("Tiles");
+    flag.hide(is_hidden)
+}
+
+fn hidden_for_tiles(flag: Arg) -> Arg {
+    let is_hidden = match flag.get_id().as_str() {
+        "overwrite" | "output_storage_options" => false,
+        "dst_crs" | "no_geometry" => true,
+        _ => flag.get_help_heading() == Some("Write"),
+    };
+    flag.hide(is_hidden)
+}
+
+#[derive(Args)]
+pub struct View {
+    /// A file or a URL
+    #[arg(value_name = "ARCHIVE")]
+    pub archive: String,
+    /// The port on 127.0.0.1. By default any that is free
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    pub port: u16,
+    #[command(flatten, next_help_heading = "Run")]
+    pub run: RunOptions,
+}
 
 #[derive(Args)]
 pub struct Convert {

@@ -3,6 +3,7 @@
 mod args;
 mod process;
 mod progress;
+mod view;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -10,7 +11,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use marquet::{Error, ErrorKind, Format, Job, Options, Result};
 
-use crate::args::{Check, Cli, Command, Convert, Inspect, Report};
+use crate::args::{Check, Cli, Command, Convert, Inspect, Report, View};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -26,6 +27,11 @@ fn main() -> ExitCode {
         Command::Prepare(arguments) => {
             convert(Convert { options: arguments.options.prepared(), ..*arguments }, &report)
         }
+        Command::Tiles(arguments) => {
+            let Convert { paths, explain, options } = *arguments;
+            options.tiled().and_then(|options| convert(Convert { paths, explain, options }, &report))
+        }
+        Command::View(arguments) => view(*arguments, &report),
         Command::Inspect(arguments) => inspect(*arguments, &report),
         Command::Check(arguments) => check(*arguments, &report),
     };
@@ -42,7 +48,7 @@ fn convert(Convert { paths, explain, options }: Convert, report: &Report) -> Res
     }
     if output == "-"
         && io::stdout().is_terminal()
-        && matches!(options.write.to, Some(Format::Parquet | Format::Arrow))
+        && matches!(options.write.to, Some(Format::Parquet | Format::Arrow | Format::PmTiles))
     {
         return Err(
             Error::usage("binary output would garble the terminal").with_hint("Name a file, or use a pipe")
@@ -83,6 +89,23 @@ fn check(Check { inputs, how, gates, run }: Check, report: &Report) -> Result<Ex
         print(&verdict, report).ok();
     }
     Ok(if verdict.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn view(View { archive, port, run }: View, report: &Report) -> Result<ExitCode> {
+    let mut options = Options::default();
+    options.run = run;
+    let job = start(&[archive], options)?;
+    let viewer = view::Viewer::new(job.tileset()?, port)?;
+    if report.json {
+        print_json(&serde_json::json!({ "url": viewer.url() }))?;
+    } else {
+        writeln!(io::stdout(), "{}", viewer.url())?;
+    }
+    if !report.quiet && !report.json {
+        writeln!(io::stderr(), "Open that address in a browser. Ctrl-C stops the server.").ok();
+    }
+    viewer.serve_until(&job.canceller());
+    Ok(ExitCode::SUCCESS)
 }
 
 fn start(inputs: &[String], options: Options) -> Result<Job> {

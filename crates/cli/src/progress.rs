@@ -28,6 +28,9 @@ pub fn show_while<T>(progress: Arc<Progress>, is_wanted: bool, work: impl FnOnce
                 bar.set_position(progress.bytes_read.get());
                 bar.set_message(match std::mem::replace(&mut waits, progress.waits.get()) < waits {
                     true => "waiting for another writer".into(),
+                    false if progress.tiles_drawn.get() > 0 => {
+                        format!("{} tiles", HumanCount(progress.tiles_drawn.get()))
+                    }
                     false => format!("{} rows", HumanCount(progress.rows_written.get())),
                 });
             }

@@ -89,6 +89,16 @@ impl Share {
         self.0.capacity
     }
 
+    /// A share of its own, for a stage that uses no more than the rest of this one otherwise.
+    pub fn portion(&self, capacity: usize) -> Self {
+        Self(Arc::new(Ledger {
+            capacity,
+            percent: self.0.percent,
+            used: Mutex::new(0),
+            freed: Condvar::new(),
+        }))
+    }
+
     pub fn is_overdrawn(&self) -> bool {
         *self.0.used.lock() > self.0.capacity
     }

@@ -57,6 +57,7 @@ pub struct Progress {
     pub bytes_expected: Counter,
     /// What `rows_read` is expected to reach; 0 if that is unknown.
     pub rows_expected: Counter,
+    pub tiles_drawn: Counter,
     /// HTTP requests, retries included.
     pub requests: Counter,
     /// Rises while the job waits for another writer of its output.

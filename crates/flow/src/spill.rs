@@ -34,6 +34,10 @@ impl Spill {
         read_range(&self.file, range).map_err(|error| self.context.spill_error(error))
     }
 
+    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        read_exact_at(&self.file, buffer, offset).map_err(|error| self.context.spill_error(error))
+    }
+
     /// Works out the need from how much of the input has come to this much.
     fn no_room(&self, error: io::Error) -> Error {
         let (progress, size) = (&self.context.progress, self.size());

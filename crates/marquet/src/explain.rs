@@ -5,7 +5,6 @@ use serde::Serialize;
 
 use crate::Job;
 use crate::job::Planned;
-use crate::target::Target;
 
 /// A plan lists no more files than this.
 const MOST_LISTED: usize = 20;
@@ -51,15 +50,14 @@ impl Job {
         let target = output.map(|output| self.target(output)).transpose()?;
         let (planned, files_removed) = catch_panic(|| match &target {
             Some(target) if target.is_dataset() => self.plan_dataset(target),
-            _ => {
-                let exists =
-                    |target: &&Target| self.output_storage.check_target(&target.location, false).is_err();
-                let replaced = target.iter().filter(|_| self.options.write.overwrite).filter(exists);
-                Ok((
-                    self.open(target.as_ref(), false)?,
-                    replaced.map(|target| target.location.to_string()).collect(),
-                ))
+            Some(target) => {
+                let tiling =
+                    (target.format == crate::Format::PmTiles).then(|| self.for_tiles()).transpose()?;
+                let is_replaced = self.options.write.overwrite && self.exists(target)?;
+                let planned = tiling.as_ref().unwrap_or(self).open(Some(target), false)?;
+                Ok((planned, Vec::from_iter(is_replaced.then(|| target.location.to_string()))))
             }
+            None => Ok((self.open(None, false)?, Vec::new())),
         })?;
         Ok(self.explained(&planned, files_removed))
     }

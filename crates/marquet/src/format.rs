@@ -37,10 +37,13 @@ pub enum Format {
     Parquet,
     /// Arrow IPC, as a file or a stream.
     Arrow,
+    /// Map tiles, which are written and inspected, but not read as rows.
+    #[serde(rename = "pmtiles")]
+    PmTiles,
 }
 
 /// Each format's own name comes first.
-const EXTENSIONS: [(Format, &[&str]); 7] = [
+const EXTENSIONS: [(Format, &[&str]); 8] = [
     (Format::Csv, &["csv"]),
     (Format::Tsv, &["tsv", "tab"]),
     (Format::Json, &["json", "ndjson", "jsonl"]),
@@ -48,6 +51,7 @@ const EXTENSIONS: [(Format, &[&str]); 7] = [
     (Format::GeoJson, &["geojson", "geojsonl", "geojsons", "geojsonseq"]),
     (Format::Parquet, &["parquet", "geoparquet", "parq", "pq"]),
     (Format::Arrow, &["arrow", "arrows", "feather", "ipc"]),
+    (Format::PmTiles, &["pmtiles"]),
 ];
 
 /// Text that is not delimited would otherwise be read as if it were.
@@ -61,7 +65,7 @@ impl FromStr for Format {
             EXTENSIONS.iter().find(|(_, names)| names.iter().any(|name| text.eq_ignore_ascii_case(name)));
         known.map(|(format, _)| *format).ok_or_else(|| {
             Error::usage(format!(
-                "{text:?} is not a format: use csv, tsv, json, stac, geojson, parquet or arrow"
+                "{text:?} is not a format: use csv, tsv, json, stac, geojson, parquet, arrow or pmtiles"
             ))
         })
     }
@@ -91,7 +95,11 @@ impl Format {
             magic.starts_with(marquet_ipc::FILE_MAGIC) || magic.starts_with(marquet_ipc::STREAM_MAGIC);
         // A header line may also start with these letters, but no page or footer follows them with a printable byte.
         let is_parquet = matches!(magic, [b'P', b'A', b'R', b'1', next, ..] if !next.is_ascii_graphic() && !next.is_ascii_whitespace());
-        is_parquet.then_some(Self::Parquet).or(is_arrow.then_some(Self::Arrow))
+        let is_tiles = matches!(magic.strip_prefix(marquet_tiles::MAGIC), Some([..b'\t', ..]));
+        is_parquet
+            .then_some(Self::Parquet)
+            .or(is_arrow.then_some(Self::Arrow))
+            .or(is_tiles.then_some(Self::PmTiles))
     }
 
     /// A Parquet name is trusted, since the footer is about to confirm it; otherwise the first bytes win.
@@ -213,6 +221,11 @@ impl Format {
                 json.ok_or_else(|| Error::internal("JSON has no options"))?,
                 context,
             )?),
+            Self::PmTiles => {
+                return Err(Error::usage("map tiles cannot be read as rows")
+                    .in_file(first.name())
+                    .with_hint("`marquet inspect` and `marquet view` take them"));
+            }
             Self::Arrow if let Some(given) = &options.given => given.clone(),
             Self::Arrow => Arc::new(ArrowSource::open(inputs, context)?),
             Self::Csv | Self::Tsv => {
@@ -238,6 +251,7 @@ impl Format {
         let target = &output.target().clone();
         Ok(match self {
             Self::Parquet => Box::new(ParquetSink::new(output, schema, &options.parquet(), context)?),
+            Self::PmTiles => return Err(Error::internal("tiles are one archive, with a sink of its own")),
             Self::Arrow if target.is_stream() || extension(target).as_deref() == Some("arrows") => {
                 Box::new(ArrowSink::stream(output, schema)?)
             }

@@ -48,6 +48,7 @@ mod split;
 mod summary;
 mod survey;
 mod target;
+mod tiles;
 mod write;
 mod writer;
 
@@ -63,6 +64,7 @@ pub use marquet_flow::{ByteSize, Cancel, Counter, Error, ErrorKind, Note, Positi
 pub use marquet_geo::{Bbox, Crs, SpatialOrder};
 pub use marquet_parquet::{Codec, GeoParquetVersion};
 pub use marquet_table::Download;
+pub use marquet_tiles::{ArchiveInfo, LayerInfo, Oversize, TilesReport, Tileset, ZoomInfo, ZoomReport};
 pub use options::{
     CheckOptions, Gates, Options, ReadOptions, RunOptions, SelectOptions, Setting, WriteOptions,
 };
@@ -71,5 +73,6 @@ pub use scan::{GeometryColumn, Scan};
 pub use schema::SchemaFile;
 pub use split::Split;
 pub use summary::Summary;
+pub use tiles::TileOptions;
 pub use write::Staged;
 pub use writer::Writer;

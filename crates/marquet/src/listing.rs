@@ -242,7 +242,7 @@ fn with_formats(listing: Listing, from: Option<Format>, context: &Context) -> Re
                 extension.parse().ok().or(from.filter(|from| from.is_text() && extension == "txt"))
             }
         };
-        known.push((format, (path, input)));
+        known.push((format.filter(|format| *format != Format::PmTiles), (path, input)));
     }
     Ok(known)
 }

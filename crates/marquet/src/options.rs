@@ -13,9 +13,9 @@ use marquet_store::StorageOptions;
 use marquet_table::Settled;
 use serde::{Deserialize, Serialize};
 
-use crate::Format;
 use crate::given::Given;
 use crate::query::Routing;
+use crate::{Format, TileOptions};
 
 /// What a job does. Start from `Options::default()`.
 #[derive(Debug, Clone, Default)]
@@ -31,6 +31,9 @@ pub struct Options {
     /// How the output is written.
     #[cfg_attr(feature = "clap", command(flatten, next_help_heading = "Write"))]
     pub write: WriteOptions,
+    /// How map tiles are made.
+    #[cfg_attr(feature = "clap", command(flatten, next_help_heading = "Tiles"))]
+    pub tiles: TileOptions,
     /// What must hold for the job to succeed.
     #[cfg_attr(feature = "clap", command(flatten, next_help_heading = "Gates"))]
     pub gates: Gates,
@@ -174,7 +177,7 @@ pub struct SelectOptions {
 #[cfg_attr(feature = "clap", derive(clap::Args))]
 #[non_exhaustive]
 pub struct WriteOptions {
-    /// The output's format: csv, tsv, json, stac, geojson, parquet or arrow. By default its name decides, and `-` is csv
+    /// The output's format: csv, tsv, json, stac, geojson, parquet, arrow or pmtiles. By default its name decides, and `-` is csv
     #[cfg_attr(feature = "clap", arg(long, value_name = "FORMAT"))]
     pub to: Option<Format>,
     /// Write a dataset of KEY=VALUE directories, by columns or expressions such as 'state, year(ts)'

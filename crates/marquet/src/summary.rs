@@ -37,6 +37,9 @@ pub struct Summary {
     pub row_groups_total: u64,
     /// Pages ruled out within the row groups that were read.
     pub pages_skipped: u64,
+    /// What went into an archive of map tiles.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tiles: Option<marquet_tiles::TilesReport>,
     /// Time since the job was made.
     pub seconds: f64,
     /// What was assumed, changed or noticed.
@@ -51,6 +54,7 @@ impl Summary {
             rows_rejected: progress.rows_rejected.get(),
             bytes_read: progress.bytes_read.get(),
             rows_removed: None,
+            tiles: None,
             files_written: 0,
             files_removed: 0,
             bytes_written: 0,
@@ -94,6 +98,7 @@ impl fmt::Display for Summary {
         if self.requests > 0 {
             write!(f, ", {}", counted(self.requests, "request"))?;
         }
+        self.tiles.iter().try_for_each(|tiles| write!(f, "\n{tiles}"))?;
         self.notes.iter().try_for_each(|note| write!(f, "\n{note}"))
     }
 }

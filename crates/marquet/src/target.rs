@@ -65,6 +65,9 @@ impl Target {
         }
         let format = Format::of_output(&name, options)?;
         let target = Self { location, format, mode, is_directory };
+        if target.is_dataset() && format == Format::PmTiles {
+            return Err(Error::usage("tiles are one file, which cannot be partitioned or added to"));
+        }
         if target.is_dataset() && format != Format::Parquet && mode != Mode::Create {
             return Err(Error::usage("only a Parquet dataset can be replaced or added to"));
         }

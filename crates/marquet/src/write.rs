@@ -8,7 +8,7 @@ use crate::dataset::Change;
 use crate::job::Planned;
 use crate::rows::Rows;
 use crate::target::Target;
-use crate::{Job, Summary, WriteOptions};
+use crate::{Format, Job, Summary, WriteOptions};
 
 /// One pass may find that quotes are data, and the next that types widen.
 const MOST_PASSES: usize = 3;
@@ -38,6 +38,9 @@ impl Job {
         catch_panic(|| {
             if target.is_dataset() {
                 return self.stage_dataset(&target);
+            }
+            if target.format == Format::PmTiles {
+                return self.for_tiles()?.stage_tiles(&target);
             }
             let planned = self.open(Some(&target), true)?;
             self.in_passes(planned, |rows, planned| self.stage_file(rows, planned, &target))
@@ -80,6 +83,7 @@ impl Job {
 
     pub(crate) fn target(&self, output: &str) -> Result<Target> {
         let target = Target::new(output, &self.options.write)?;
+        self.options.tiles.check(&target)?;
         if !target.is_dataset() {
             self.output_storage.check_target(&target.location, self.options.write.overwrite)?;
         }
@@ -104,11 +108,23 @@ impl Job {
         while let Some(morsel) = rows.next()? {
             sink.write(morsel)?;
         }
-        self.judge_count(target, || match self.output_storage.check_target(&target.location, false) {
+        self.judge_count(target, || self.exists(target))?;
+        self.with_rejects(sink.finish()?, rows, planned)
+    }
+
+    pub(crate) fn exists(&self, file: &Target) -> Result<bool> {
+        match self.output_storage.check_target(&file.location, false) {
             Err(error) if error.kind() == ErrorKind::Exists => Ok(true),
             checked => checked.map(|()| false),
-        })?;
-        let output = sink.finish()?;
+        }
+    }
+
+    pub(crate) fn with_rejects(
+        &self,
+        output: Vec<StagedFile>,
+        rows: &mut Rows,
+        planned: &Planned,
+    ) -> Result<(Staged, Summary)> {
         let (bytes_written, files_written) = (output.iter().map(|file| file.size).sum(), output.len() as u64);
         let files = match rows.finish_rejects() {
             Ok(rejects) => [rejects, output].concat(),

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Formatter};
 
 use marquet_flow::{ByteSize, counted};
+use marquet_tiles::{ArchiveInfo, ZoomInfo};
 use serde_json::Value;
 
 use super::{Difference, GeometryInfo, Inspection, Layout, Variant};
@@ -42,10 +43,38 @@ fn table(f: &mut Formatter, rows: Vec<Vec<String>>) -> fmt::Result {
     })
 }
 
+fn write_archive(f: &mut Formatter, archive: &ArchiveInfo) -> fmt::Result {
+    line(f, "tiles", format!("{}, compression {}", archive.tile_type, archive.compression))?;
+    line(f, "zooms", format!("{} to {}", archive.min_zoom, archive.max_zoom))?;
+    line(f, "bounds", archive.bounds.to_string())?;
+    archive.attribution.iter().try_for_each(|text| line(f, "attribution", text))?;
+    for layer in &archive.layers {
+        writeln!(f, "Layer {}", printable(&layer.id))?;
+        table(f, layer.fields.iter().map(|(name, kind)| vec![name.clone(), kind.clone()]).collect())?;
+    }
+    let row = |info: &ZoomInfo| {
+        let [all, mean, largest] =
+            [info.bytes, info.bytes / info.tiles.max(1), info.largest_bytes].map(ByteSize);
+        vec![
+            info.zoom.to_string(),
+            info.tiles.to_string(),
+            all.to_string(),
+            mean.to_string(),
+            largest.to_string(),
+        ]
+    };
+    writeln!(f, "Zooms")?;
+    let heading = ["zoom", "tiles", "size", "mean", "largest"].map(String::from).to_vec();
+    table(f, [heading].into_iter().chain(archive.zooms.iter().map(row)).collect())
+}
+
 impl fmt::Display for Inspection {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let rows = self.rows.map_or(String::new(), |rows| format!(", {}", counted(rows, "row")));
         writeln!(f, "{:?}: {}, {}{rows}", self.format, counted(self.files, "file"), ByteSize(self.bytes))?;
+        if let Some(archive) = &self.tiles {
+            return write_archive(f, archive);
+        }
         self.layout.iter().try_for_each(|layout| layout.write(f))?;
         if !self.footer_keys.is_empty() {
             line(f, "footer keys", self.footer_keys.join(", "))?;

@@ -38,6 +38,9 @@ pub struct Inspection {
     pub geometry: Vec<GeometryInfo>,
     /// How the Parquet files are laid out.
     pub layout: Option<Layout>,
+    /// What a PMTiles archive holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tiles: Option<marquet_tiles::ArchiveInfo>,
     /// The columns that some Parquet files lack, or have with another type.
     pub differences: Vec<Difference>,
     /// The footer keys other than those that describe the columns.
@@ -121,6 +124,16 @@ impl Job {
             let open = || self.open_inputs(files.clone(), marquet_csv::Typing::FromHead);
             let (mut inspection, inputs) = match files.inputs[0].0 {
                 Format::Parquet => (self.inspect_parquet(&files)?, None),
+                Format::PmTiles => {
+                    let tiles = Some(self.tileset_of(&files)?.counted()?);
+                    (
+                        Inspection {
+                            tiles,
+                            ..Inspection::new(&files, &arrow_schema::Schema::empty().into())?
+                        },
+                        None,
+                    )
+                }
                 _ => self.inspect_other(open()?).map(|(inspection, inputs)| (inspection, Some(inputs)))?,
             };
             if head > 0 {
@@ -237,6 +250,7 @@ impl Inspection {
             columns: fields.map(column).collect(),
             geometry: Vec::new(),
             layout: None,
+            tiles: None,
             differences: Vec::new(),
             footer_keys: BTreeSet::from_iter(
                 stored.metadata().keys().filter(|key| *key != marquet_dataset::DATASET_KEY).cloned(),
