@@ -14,6 +14,7 @@ from stac_geoparquet.arrow import stac_table_to_items
 
 from tests.command import converted, fails, geo, ok, run
 from tests.documents import assert_equal, back
+from tests.maps import MOST_LATITUDE, in_units, tiled
 from tests.test_stac import read_by_rustac
 
 CORPUS = Path(os.environ["MARQUET_CORPUS"])
@@ -150,3 +151,17 @@ def test_stac_collections_come_back_from_every_kind_of_merge():
     for merged in ["files.parquet", "json.parquet", "narrow"]:
         assert_equal(back(merged), items)
     assert len(read_by_rustac("json.parquet")) == len(items)
+
+
+def test_natural_earths_countries_are_right_at_180_and_the_poles():
+    source = CORPUS / "natural-earth/natural-earth_countries_geo.parquet"
+    countries, shown = gpd.read_parquet(source), tiled(source, "--max-zoom 4")[0]
+    for zoom in [0, 2, 4]:
+        shapes = shown.shapes(zoom, "name")
+        assert set(shapes) == set(countries.name)
+        for name, shape in zip(countries.name, countries.make_valid(), strict=True):
+            expected = in_units(shape & shapely.box(-181, -MOST_LATITUDE, 181, MOST_LATITUDE), zoom)
+            reach = 1 if zoom == 4 else 6
+            outline = shapely.points(shapely.get_coordinates(shapes[name].segmentize(20)))
+            assert shapely.distance(outline, expected).max() <= reach, (name, zoom)
+            assert (expected.buffer(-reach) - shapes[name]).is_empty, (name, zoom)

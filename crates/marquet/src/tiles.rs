@@ -2,6 +2,7 @@
 
 use marquet_flow::{ByteSize, Error, ErrorKind, Result, catch_panic};
 use marquet_geo::Crs;
+use marquet_table::SortValue;
 use marquet_tiles::{ID_COLUMN, LAYER_COLUMN, TileSettings, TileSink, Tileset};
 
 use crate::job::Planned;
@@ -49,6 +50,7 @@ impl TileOptions {
             name: self.layer_name.clone().unwrap_or_else(|| stem.into()),
             attribution: self.attribution.clone(),
             max_tile_size: self.max_tile_size,
+            is_ranked: false,
         }
     }
 
@@ -101,8 +103,10 @@ impl Job {
 
     fn draw(&self, rows: &mut Rows, planned: &Planned, target: &Target) -> Result<(Staged, Summary)> {
         let output = self.output_storage.create(&target.location)?;
-        let mut sink =
-            TileSink::new(&planned.query.schema, self.options.tiles.settings(target), &self.context)?;
+        let is_ranked =
+            planned.query.order.first().is_some_and(|key| matches!(key.value, SortValue::Expr(_)));
+        let settings = TileSettings { is_ranked, ..self.options.tiles.settings(target) };
+        let mut sink = TileSink::new(&planned.query.schema, settings, &self.context)?;
         while let Some(morsel) = rows.next()? {
             sink.write(morsel)?;
         }

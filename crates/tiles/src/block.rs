@@ -128,6 +128,10 @@ impl Head {
         self.bounds.into()
     }
 
+    pub fn corner(&self) -> Point {
+        [self.bounds[0], self.bounds[1]]
+    }
+
     pub fn kind(&self) -> Kind {
         match self.kind {
             1 => Kind::Point,

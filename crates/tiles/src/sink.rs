@@ -30,6 +30,8 @@ pub struct TileSettings {
     pub name: String,
     pub attribution: Option<String>,
     pub max_tile_size: Option<ByteSize>,
+    /// The rows come in order of importance.
+    pub is_ranked: bool,
 }
 
 impl TileSettings {
@@ -50,7 +52,7 @@ impl TileSettings {
     }
 }
 
-/// Takes rows in lon/lat, the most important first. No tile can be drawn before the last has come.
+/// Takes rows in lon/lat. No tile can be drawn before the last has come.
 pub struct TileSink {
     settings: TileSettings,
     features: Arc<Features>,
@@ -111,6 +113,7 @@ impl TileSink {
             layers: self.features.layers(),
             properties: self.features.properties.iter().map(|(_, name, _)| name.clone()).collect(),
             most_bytes: self.settings.most_bytes() as usize,
+            is_ranked: self.settings.is_ranked,
         };
         let (pass, progress) = (self.context.child(), &self.context.progress);
         let pyramid = Pyramid::new(

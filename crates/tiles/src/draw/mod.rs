@@ -28,7 +28,6 @@ const MOST_RATIO: usize = 12;
 const LEAST_ROOM: usize = 500_000;
 /// Four pixels. Beyond that, dropping features does less harm than simplifying them.
 const FAIR_TOLERANCE: i32 = 32;
-const MOST_TOLERANCE: i32 = 1024;
 /// Here one cell holds the whole tile.
 const MOST_SPACING: f32 = 1100.0;
 /// With fewer vertices a feature, simplifying gains little.
@@ -40,6 +39,7 @@ pub struct Style {
     pub layers: Vec<String>,
     pub properties: Vec<String>,
     pub most_bytes: usize,
+    pub is_ranked: bool,
 }
 
 impl Style {
@@ -145,20 +145,21 @@ impl Painter {
             let Some((makeup, excess)) = excess else { return Ok(drawing) };
             let is_intricate = 2 * makeup.geometry_bytes > makeup.bytes
                 && makeup.vertices > SIMPLE_FEATURE * makeup.features;
-            let can_thin = detail.spacing < MOST_SPACING;
             if detail.keeps_long && 4 * makeup.long_bytes > makeup.bytes {
                 detail.keeps_long = false;
-            } else if is_intricate && detail.tolerance < FAIR_TOLERANCE
-                || !can_thin && detail.tolerance < MOST_TOLERANCE
-            {
-                detail.tolerance *= if excess > 2.0 { 4 } else { 2 };
-                // A multipoint is thinned, not simplified.
-                detail.spacing = detail.spacing.max(detail.tolerance as f32 / FAIR_TOLERANCE as f32);
-            } else if can_thin {
-                most = (chosen.map_or(all, |chosen| chosen.len()) as f32 * 0.9 / excess) as usize;
-                chosen = Some(self.thin(pile, frame, &mut detail, most)?);
-            } else {
+            } else if is_intricate && detail.tolerance < FAIR_TOLERANCE {
+                detail.tolerance = FAIR_TOLERANCE.min(detail.tolerance * if excess > 2.0 { 4 } else { 2 });
+            } else if detail.spacing >= MOST_SPACING {
                 return Ok(drawing);
+            } else {
+                // The bulk may be in the parts of a few features, which the spacing thins as well.
+                if is_intricate {
+                    detail.spacing = (detail.spacing * excess.sqrt().clamp(1.5, 4.0)).min(MOST_SPACING);
+                    detail.tolerance = detail.tolerance.max(detail.spacing as i32);
+                } else {
+                    most = (chosen.map_or(all, |chosen| chosen.len()) as f32 * 0.9 / excess) as usize;
+                }
+                chosen = Some(self.thin(pile, frame, &mut detail, most)?);
             }
         }
     }
@@ -167,7 +168,7 @@ impl Painter {
     fn thin(&mut self, pile: &Pile, frame: Frame, detail: &mut Detail, most: usize) -> Result<Vec<Chosen>> {
         loop {
             self.cancel.check()?;
-            let factor = match choose(pile, frame, detail.spacing, &mut self.loaded)? {
+            let factor = match choose(pile, frame, detail.spacing, self.style.is_ranked, &mut self.loaded)? {
                 Some(chosen) if chosen.len() <= most || detail.spacing >= MOST_SPACING => return Ok(chosen),
                 Some(chosen) => (chosen.len() as f32 / most as f32).sqrt().clamp(1.2, 4.0),
                 None => 2.0,
@@ -186,8 +187,7 @@ impl Painter {
     ) -> Result<(Drawing, Option<Excess>)> {
         let (style, sketch) = (&*self.style, &mut self.sketch);
         let (expected, room) = (chosen.map_or(pile.features(), <[_]>::len), style.most_bytes.max(LEAST_ROOM));
-        let may_give_up =
-            !detail.is_top() && (detail.spacing < MOST_SPACING || detail.tolerance < MOST_TOLERANCE);
+        let may_give_up = !detail.is_top() && detail.spacing < MOST_SPACING;
         let (mut rest, mut first, mut unchecked) = (chosen, 0, 0);
         sketch.clear();
         for stored in &pile.0 {

@@ -6,10 +6,10 @@ use foldhash::HashSet;
 
 use super::mvt::Layer;
 use super::simplify::{Junctions, Simplifier};
-use super::thin::{MARK, POINT_CELL, mark_side};
+use super::thin::{LINE_CELL, MARK, POINT_CELL, mark_side};
 use super::valid::{Mender, add_rectangle, add_stroke, add_tidied};
 use super::{Detail, Frame, Style, Vertex};
-use crate::block::{Feature, Head, Kind, Shape, paths};
+use crate::block::{Feature, Head, Kind, Shape, bounds, paths};
 use crate::tile::{BUFFER, EXTENT};
 
 /// A multipoint of fewer points is not crowded.
@@ -129,8 +129,18 @@ impl Sketch {
             out.close(1, false);
             return;
         }
-        let snap = frame.snapper(detail.grid());
+        let (snap, mut taken, mut is_skipped) = (frame.snapper(detail.grid()), HashSet::default(), false);
+        let side = f64::from(LINE_CELL * detail.spacing) / frame.scale;
         for (path, is_hole) in paths(feature.parts, feature.points) {
+            is_skipped &= is_hole;
+            if detail.spacing > 1.0 && feature.parts.len() > 1 && !is_hole {
+                let bbox = bounds(path);
+                let is_small = (bbox.xmax - bbox.xmin).max(bbox.ymax - bbox.ymin) < side;
+                is_skipped = is_small && !taken.insert(path[0].map(|at| (at / side) as i64));
+            }
+            if is_skipped {
+                continue;
+            }
             let (start, mut last) = (out.points.len(), Vertex::new(i32::MIN, 0));
             out.points.resize(start + path.len(), last);
             let mut end = start;
@@ -144,7 +154,7 @@ impl Sketch {
             // Of many specks, the first is enough to stand for a feature that has nothing else.
             let is_speck =
                 end == start + 1 && !detail.is_top() && !std::ptr::eq(&path[0], &feature.points[0]);
-            out.close(1 + usize::from(is_speck), is_hole);
+            is_skipped = !out.close(1 + usize::from(is_speck), is_hole) && !is_hole;
         }
     }
 

@@ -1,7 +1,11 @@
 //! Chooses the features of a crowded tile. Where two compete for a cell of a grid, the earlier wins.
+//!
+//! Unless they are ranked, points draw lots instead: in spatial order, the first of each cell would form a lattice.
 
 use marquet_flow::Result;
 use marquet_table::intern::Interner;
+
+use twox_hash::XxHash3_64;
 
 use super::Frame;
 use crate::block::{Block, Head, Kind, WEIGHT_POWER};
@@ -10,14 +14,18 @@ use crate::tile::{BUFFER, EXTENT};
 
 /// Sides of cells in units, at a spacing of 1: four pixels, one, and half of one.
 pub const POINT_CELL: f32 = 32.0;
-const LINE_CELL: f32 = 8.0;
+pub const LINE_CELL: f32 = 8.0;
 pub const MARK: f32 = 4.0;
+/// A quarter of a point's cell that holds this many keeps one of its own, so that the densest places stand out.
+const DENSE_POINTS: f32 = 16.0;
 /// However little a square of this many cells a side holds, it gets a mark.
 const SURE_CELLS: f32 = 16.0;
 /// The share of a cell that small polygons must cover to be sure of a mark, and for that to fill the cell.
 const FULL: f32 = 0.5;
 /// Polygons no larger than a cell, with their centres in it, cover at most this many cells unless they overlap.
 const DEEPEST_COVER: f32 = 4.0;
+/// How deep polygons may lie on each other at a spacing of 1. It falls with the square of the spacing.
+const DEEPEST_STACK: f32 = 2048.0;
 const MOST_CELLS: usize = 250_000;
 const ACROSS: f32 = (EXTENT + 2 * BUFFER) as f32;
 
@@ -31,8 +39,9 @@ pub struct Chosen {
 
 #[derive(Clone, Copy)]
 struct Cell {
-    first: usize,
-    /// As shares of the cell.
+    winner: usize,
+    lot: u32,
+    /// For polygons, as shares of the cell. A point weighs 1.
     area: f32,
     weight: f32,
 }
@@ -43,6 +52,8 @@ enum Grid {
     Marks,
     SureMarks,
     Points,
+    DensePoints,
+    Multipoints,
     Lines,
     Polygons,
 }
@@ -52,6 +63,7 @@ struct Thinner {
     cells: Vec<Cell>,
     chosen: Vec<Chosen>,
     frame: Frame,
+    is_ranked: bool,
     spacing: f32,
     mark: f32,
     /// What turns an area and a weight in the world into a share of a mark's cell.
@@ -64,7 +76,13 @@ pub fn mark_side(spacing: f32) -> f32 {
 }
 
 /// `None` if the grids are too fine to keep in memory.
-pub fn choose(pile: &Pile, frame: Frame, spacing: f32, scratch: &mut Block) -> Result<Option<Vec<Chosen>>> {
+pub fn choose(
+    pile: &Pile,
+    frame: Frame,
+    spacing: f32,
+    is_ranked: bool,
+    scratch: &mut Block,
+) -> Result<Option<Vec<Chosen>>> {
     let mark = mark_side(spacing);
     let to_share = (frame.scale as f32 / mark).powi(2);
     let mut thinner = Thinner {
@@ -72,6 +90,7 @@ pub fn choose(pile: &Pile, frame: Frame, spacing: f32, scratch: &mut Block) -> R
         cells: Vec::new(),
         chosen: Vec::new(),
         frame,
+        is_ranked,
         spacing,
         mark,
         to_share: [to_share, to_share.powf(WEIGHT_POWER)],
@@ -99,7 +118,7 @@ impl Thinner {
             | u64::from(y);
         let number = self.keys.intern(key, |_| true) as usize;
         if number == self.cells.len() {
-            self.cells.push(Cell { first: index, area: 0.0, weight: 0.0 });
+            self.cells.push(Cell { winner: index, lot: u32::MAX, area: 0.0, weight: 0.0 });
         }
         &mut self.cells[number]
     }
@@ -116,11 +135,26 @@ impl Thinner {
                 self.spread(head, [west, north, east, south].map(|side| side / mark), index);
                 (Grid::SureMarks, 0, SURE_CELLS * mark)
             }
-            Kind::Point if !is_large(POINT_CELL) => (Grid::Points, 0, POINT_CELL * self.spacing),
+            Kind::Point if !is_large(POINT_CELL) => {
+                // A lot that comes from the place is the same at every zoom, so a point that has appeared stays.
+                let lot = if self.is_ranked {
+                    0
+                } else {
+                    XxHash3_64::oneshot(bytemuck::bytes_of(&head.corner())) as u32
+                };
+                for (grid, side) in [(Grid::Points, POINT_CELL), (Grid::DensePoints, POINT_CELL / 2.0)] {
+                    let cell = self.cell(grid, 0, layer, centre(side * self.spacing), index);
+                    cell.weight += 1.0;
+                    if lot < cell.lot {
+                        (cell.winner, cell.lot) = (index, lot);
+                    }
+                }
+                return;
+            }
             Kind::Line if !is_large(LINE_CELL) => (Grid::Lines, 0, LINE_CELL * self.spacing),
             // What can be told apart is thinned only to make the tile fit.
             _ if self.spacing == 1.0 => return self.chosen.push(Chosen { index, fills: false }),
-            Kind::Point => (Grid::Points, class(POINT_CELL * self.spacing), POINT_CELL * self.spacing),
+            Kind::Point => (Grid::Multipoints, class(POINT_CELL * self.spacing), POINT_CELL * self.spacing),
             Kind::Line => (Grid::Lines, class(LINE_CELL * self.spacing), LINE_CELL * self.spacing),
             Kind::Polygon => {
                 let (class, to_units) = (class(mark), self.to_share[0] * mark * mark);
@@ -128,11 +162,11 @@ impl Thinner {
                     (mark * (1 << class) as f32, (head.area * to_units).min((east - west) * (south - north)));
                 let cell = self.cell(Grid::Polygons, class, layer, centre(side), index);
                 cell.area += area / (side * side);
-                let is_seen = cell.area <= DEEPEST_COVER;
+                let is_seen = cell.area <= DEEPEST_COVER.max(DEEPEST_STACK / self.spacing.powi(2));
                 return self.chosen.extend(is_seen.then_some(Chosen { index, fills: false }));
             }
         };
-        if self.cell(grid, class, layer, centre(side), index).first == index {
+        if self.cell(grid, class, layer, centre(side), index).winner == index {
             self.chosen.push(Chosen { index, fills: false });
         }
     }
@@ -157,14 +191,16 @@ impl Thinner {
 
     /// A cell's weight is its chance of a mark, so that marks are as dense as what they stand for.
     fn finish(mut self) -> Vec<Chosen> {
-        for (key, cell) in
-            self.keys.keys.iter().zip(&self.cells).filter(|(key, _)| *key >> 56 == Grid::Marks as u64)
-        {
+        for (key, cell) in self.keys.keys.iter().zip(&self.cells) {
             // The R2 sequence, which spreads thresholds evenly without a pattern that the eye picks out.
             let [x, y] = [(key >> 16) as u16, *key as u16].map(u32::from);
             let dither = x.wrapping_mul(3_242_174_889).wrapping_add(y.wrapping_mul(2_447_445_414));
-            if cell.weight > FULL * (dither as f32 / u32::MAX as f32) {
-                self.chosen.push(Chosen { index: cell.first, fills: cell.area >= FULL });
+            let is = |grid: Grid| key >> 56 == grid as u64;
+            if is(Grid::Points)
+                || is(Grid::DensePoints) && cell.weight >= DENSE_POINTS
+                || is(Grid::Marks) && cell.weight > FULL * (dither as f32 / u32::MAX as f32)
+            {
+                self.chosen.push(Chosen { index: cell.winner, fills: cell.area >= FULL });
             }
         }
         self.chosen.sort_by_key(|chosen| (chosen.index, !chosen.fills));
