@@ -161,7 +161,9 @@ def test_natural_earths_countries_are_right_at_180_and_the_poles():
         assert set(shapes) == set(countries.name)
         for name, shape in zip(countries.name, countries.make_valid(), strict=True):
             expected = in_units(shape & shapely.box(-181, -MOST_LATITUDE, 181, MOST_LATITUDE), zoom)
-            reach = 1 if zoom == 4 else 6
+            # The least triangle, which stands for a speck, may have a corner this far from it.
+            reach = 1.12 if zoom == 4 else 6
             outline = shapely.points(shapely.get_coordinates(shapes[name].segmentize(20)))
-            assert shapely.distance(outline, expected).max() <= reach, (name, zoom)
+            with_map_edge = shapely.GeometryCollection([expected, in_units(shape.boundary, zoom)])
+            assert shapely.distance(outline, with_map_edge).max() <= reach, (name, zoom)
             assert (expected.buffer(-reach) - shapes[name]).is_empty, (name, zoom)

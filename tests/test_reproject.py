@@ -130,3 +130,23 @@ def test_longitudes_to_360_are_brought_within_180():
     actual, _ = moved("in.parquet")
     halves = shapely.box(170, 0, 180, 1).union(shapely.box(-180, 0, -170, 1))
     assert shapely.equals(actual.geometry, [shapely.Point(-10, 5), halves, shapely.Point(10, 5)]).all()
+
+
+EDGE = 20037508.342789244
+
+
+@pytest.mark.parametrize(
+    ("shape", "crs", "bounds"),
+    [
+        (shapely.box(-EDGE, 0, 0, EDGE), 3857, (-180, 0, 0, 85.0511)),
+        (shapely.box(-EDGE, -EDGE, EDGE, EDGE), 3857, (-180, -85.0511, 180, 85.0511)),
+        (shapely.box(0, 0, 2e6, 2e6), 3413, (45, 64.3110, 135, 90)),
+        (shapely.Polygon([(0, 0), (2e6, 0), (2e6, 2e6), (0, 2e6)]), 3413, (45, 64.3110, 135, 90)),
+        (shapely.LineString([(2e6, 0), (0, 0)]), 3413, (45, 71.6886, 45, 90)),
+    ],
+)
+def test_vertices_on_the_edge_of_the_world_or_on_a_pole_keep_their_side(shape, crs, bounds):
+    gpd.GeoDataFrame(geometry=[shape], crs=crs).to_parquet("in.parquet")
+    ok("prepare in.parquet out.parquet")
+    moved = gpd.read_parquet("out.parquet").geometry[0]
+    assert moved.is_valid and moved.bounds == pytest.approx(bounds, abs=0.01)

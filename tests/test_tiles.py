@@ -192,7 +192,7 @@ def test_a_small_polygon_across_180_is_two_pieces(form):
 
 
 def test_wide_shapes_and_the_poles_stay_where_they_are():
-    wide = [shapely.box(-180, -10, 180, 10), shapely.box(-179.9, -80, 179.9, 80), shapely.box(-120, 30, 120, 50)]
+    wide = [shapely.box(-180, -10, 180, 10), shapely.box(-179.9, -80, 179.9, 80), shapely.box(-179, -14, 179, 71)]
     wide += [shapely.LineString([(-180, 5), (180, 5)]), shapely.box(-180, -90, 180, -70), shapely.Point(180, 90)]
     cap = shapely.Polygon([(lon, 70) for lon in range(-175, 180, 10)])
     archive, summary = tiled(layer([*wide, cap, shapely.box(0, 88, 10, 89)]), "--max-zoom 2")
@@ -200,6 +200,21 @@ def test_wide_shapes_and_the_poles_stay_where_they_are():
     for row, shape in enumerate([*wide, shapely.box(-180, 70, 180, 90)]):
         assert shapely.hausdorff_distance(shown[row], in_units(shape, 2)) < 1.5, row
     assert shown[7].bounds[3] <= 1 and notes(summary)["beyond_map"]["count"] == 3
+
+
+def test_a_wide_projected_shape_is_not_taken_to_cross_180():
+    shown = tiled(layer([shapely.box(-1.9e7, 0, 1.9e7, 1e6)], 3857), "--max-zoom 0")[0].shapes(0)[0]
+    assert shown.geom_type == "Polygon" and shown.bounds[2] - shown.bounds[0] == pytest.approx(3884, abs=1)
+
+
+@pytest.mark.parametrize("are_holes", [False, True])
+def test_the_small_parts_of_one_feature_add_up_too(are_holes):
+    corners = np.mgrid[0:60, 0:60].reshape(2, -1).T * 0.05 + 0.01
+    parts, ground = shapely.box(*corners.T, *(corners + 0.02).T), shapely.box(0, 0, 3, 3)
+    shape = shapely.Polygon(ground.exterior, [part.exterior for part in parts]) if are_holes else shapely.multipolygons(parts)
+    archive, _ = tiled(layer([shape]), "--max-zoom 5")
+    for zoom in range(4):
+        assert archive.shapes(zoom)[0].area / in_units(ground, zoom).area == pytest.approx(shape.area / 9, abs=0.06), zoom
 
 
 def test_spherical_edges_follow_great_circles():

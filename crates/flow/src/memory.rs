@@ -135,7 +135,8 @@ impl Share {
     /// The error for something that needs `bytes` of this share, with the setting that would give them.
     pub fn refusal(&self, bytes: usize, what: &str) -> Error {
         let megabytes = ((bytes as u64).div_ceil(self.0.percent) * 100 + FIXED_COST) / 1_000_000 + 1;
-        let cause = format!("{what} needs {}, which does not fit in --memory", ByteSize(bytes as u64));
+        let cause =
+            format!("{what} needs {}, which does not fit in its share of --memory", ByteSize(bytes as u64));
         Error::new(ErrorKind::Memory, cause).with_hint(format!("Give --memory {megabytes}MB or more"))
     }
 }

@@ -48,7 +48,7 @@ impl Extent {
         }
         let cause = format!("the CRS is {}, but some coordinates cannot be longitude and latitude", self.crs);
         let hint = if bbox.with_axes_swapped().is_plausible_lon_lat() {
-            "Are x and y swapped? If not, name"
+            "Are x and y swapped? Longitude comes first, also in --xy. If not, name"
         } else {
             "Name"
         };
@@ -101,8 +101,13 @@ impl Extent {
 
 impl Stage for Extent {
     fn apply(&self, morsel: Morsel) -> Result<Morsel> {
-        let bbox = morsel.boxes_of(&self.column)?.extent();
-        self.check_range(&bbox).map_err(|error| error.in_file(&morsel.origin.name))?;
+        let boxes = morsel.boxes_of(&self.column)?;
+        let bbox = boxes.extent();
+        if self.is_lon_lat && !bbox.is_plausible_lon_lat() {
+            let row =
+                boxes.iter().position(|own| !own.is_empty() && !own.is_plausible_lon_lat()).unwrap_or(0);
+            self.check_range(&boxes.get(row)).map_err(|error| morsel.origin.locate(error, row))?;
+        }
         self.seen.lock().map_err(Error::internal)?.add(&bbox);
         Ok(morsel)
     }

@@ -50,7 +50,7 @@ impl TileOptions {
             name: self.layer_name.clone().unwrap_or_else(|| stem.into()),
             attribution: self.attribution.clone(),
             max_tile_size: self.max_tile_size,
-            is_ranked: false,
+            ..TileSettings::default()
         }
     }
 
@@ -105,7 +105,9 @@ impl Job {
         let output = self.output_storage.create(&target.location)?;
         let is_ranked =
             planned.query.order.first().is_some_and(|key| matches!(key.value, SortValue::Expr(_)));
-        let settings = TileSettings { is_ranked, ..self.options.tiles.settings(target) };
+        let mut frames = planned.query.frames.iter().flat_map(|frames| &frames.all);
+        let was_projected = frames.all(|(geometry, _)| !geometry.crs.is_lon_lat());
+        let settings = TileSettings { is_ranked, was_projected, ..self.options.tiles.settings(target) };
         let mut sink = TileSink::new(&planned.query.schema, settings, &self.context)?;
         while let Some(morsel) = rows.next()? {
             sink.write(morsel)?;

@@ -78,7 +78,10 @@ impl Pyramid {
         let bytes = match tile.zoom == *self.zooms.end() {
             true if 2 * pile.bytes() > morsels.capacity() => {
                 let refusal = morsels.refusal(2 * pile.bytes(), &format!("tile {tile} of the top zoom"));
-                let hint = format!("{}, or a higher --max-zoom", refusal.hint().unwrap_or_default());
+                let hint = format!(
+                    "{}, or fewer --columns, or a higher --max-zoom if its features lie apart",
+                    refusal.hint().unwrap_or_default()
+                );
                 return Err(refusal.with_hint(hint));
             }
             true => wanted,

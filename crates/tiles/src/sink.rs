@@ -32,6 +32,8 @@ pub struct TileSettings {
     pub max_tile_size: Option<ByteSize>,
     /// The rows come in order of importance.
     pub is_ranked: bool,
+    /// The rows were reprojected to lon/lat.
+    pub was_projected: bool,
 }
 
 impl TileSettings {
@@ -66,7 +68,7 @@ pub struct TileSink {
 impl TileSink {
     pub fn new(schema: &Schema, settings: TileSettings, context: &Context) -> Result<Self> {
         Ok(Self {
-            features: Features::new(schema, &settings.name, settings.max_zoom.is_none(), context)?.into(),
+            features: Features::new(schema, &settings, context)?.into(),
             settings,
             running: InOrder::new(context),
             shelf: Shelf::new(context).into(),
@@ -159,7 +161,13 @@ impl TileSink {
         if !named.is_empty() {
             let (tiles, limit) =
                 (counted(report.oversize_count, "tile"), ByteSize(self.settings.most_bytes()));
-            let remedy = "The top zoom holds everything: give a higher --max-zoom, or fewer --columns";
+            let is_too_large = |zoom: &ZoomReport| {
+                zoom.info.zoom < report.max_zoom && zoom.info.largest_bytes > self.settings.most_bytes()
+            };
+            let remedy = match report.zooms.iter().any(is_too_large) {
+                true => "Not even one feature of each layer fits: give fewer --columns or layers",
+                false => "The top zoom holds everything: give a higher --max-zoom, or fewer --columns",
+            };
             self.context.progress.warn(
                 "oversize_tiles",
                 format!("{tiles} over {limit}, such as {}. {remedy}", named.join(", ")),

@@ -7,6 +7,9 @@ use crate::rectangle::{Point, ray_crosses};
 
 type Ring = Vec<Vertex>;
 
+/// Degrees from a pole within which a longitude means nothing.
+pub const ON_POLE: f64 = 1e-9;
+
 fn xy(vertex: &Vertex) -> Point {
     [vertex[0], vertex[1]]
 }
@@ -14,13 +17,14 @@ fn xy(vertex: &Vertex) -> Point {
 /// Adds whole turns to longitudes so that no edge jumps, and closes rings that circle a pole.
 ///
 /// An edge that spans more than 180° may truly run the long way round; where its middle falls tells.
-pub fn unwrap(moved: &mut Tree, source: &Tree, middle_longitude: &dyn Fn(Point, Point) -> Option<f64>) {
+pub fn unwrap(moved: &mut Tree, source: &mut Tree, middle_longitude: &dyn Fn(Point, Point) -> Option<f64>) {
     moved
         .members
         .iter_mut()
-        .zip(&source.members)
+        .zip(&mut source.members)
         .for_each(|(moved, source)| unwrap(moved, source, middle_longitude));
-    for (path, source) in moved.paths.iter_mut().zip(&source.paths) {
+    for (path, source) in moved.paths.iter_mut().zip(&mut source.paths) {
+        open_at_pole(path, source, moved.kind.shape() == 3, middle_longitude);
         let (mut turn, mut last) = (0.0, path.first().map_or(0.0, |first| first[0]));
         for (vertex, ends) in path.iter_mut().skip(1).zip(source.windows(2)) {
             let (west, east) = (last.min(vertex[0]), last.max(vertex[0]));
@@ -42,6 +46,33 @@ pub fn unwrap(moved: &mut Tree, source: &Tree, middle_longitude: &dyn Fn(Point, 
             let turns = ((west.midpoint(east) - hole.first().map_or(0.0, |first| first[0])) / 360.0).round();
             shift(hole, 360.0 * turns);
         }
+    }
+}
+
+/// Where the pole is a point, a vertex on it becomes one for each meridian that leads there.
+fn open_at_pole(
+    path: &mut Ring,
+    source: &mut Ring,
+    is_ring: bool,
+    middle_longitude: &dyn Fn(Point, Point) -> Option<f64>,
+) {
+    let Some(pole) = path.iter().position(|vertex| vertex[1].abs() > 90.0 - ON_POLE) else { return };
+    let last = path.len() - 1;
+    let before = pole.checked_sub(1).or((is_ring && last > 0).then(|| last - 1));
+    let neighbours = [before, (pole < last).then_some(pole + 1)];
+    let leads_there = |other: &usize| {
+        middle_longitude(xy(&source[*other]), xy(&source[pole]))
+            .is_some_and(|middle| ((middle - path[*other][0] + 180.0).rem_euclid(360.0) - 180.0).abs() < 1.0)
+    };
+    if last == 0 || !neighbours.iter().flatten().all(leads_there) {
+        return;
+    }
+    let on_meridian = |other: usize| [path[other][0], path[pole][1], path[pole][2], path[pole][3]];
+    let opened: Vec<_> = neighbours.into_iter().flatten().map(on_meridian).collect();
+    source.splice(pole..=pole, vec![source[pole]; opened.len()]);
+    path.splice(pole..=pole, opened);
+    if is_ring && pole == 0 {
+        path[last + 1] = path[0];
     }
 }
 

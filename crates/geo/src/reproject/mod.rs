@@ -95,11 +95,19 @@ impl Reprojection {
 
     /// Between lon/lat CRSs a longitude keeps its turn round the globe, so that no edge jumps.
     fn exact(&self, [x, y]: Point) -> Option<Point> {
-        let Some([there, _]) = &self.transforms else { return Some([x, y]) };
+        let Some([there, back]) = &self.transforms else { return Some([x, y]) };
         let turn = if self.is_from_lon_lat && x.abs() > 180.0 + OVERSHOOT { 360.0 * x.signum() } else { 0.0 };
         let source = if self.is_from_lon_lat { ((x - turn).clamp(-180.0, 180.0), y) } else { (x, y) };
         let (east, north) =
             there.convert(source).ok().filter(|_| !self.is_from_lon_lat || x.abs() <= 360.0)?;
+        if self.is_to_lon_lat && !self.is_from_lon_lat && east.abs() > 180.0 - OVERSHOOT {
+            // Both side edges of a world map come out as 180°, so the way back tells which this is.
+            let distance = |side: f64| {
+                back.convert((side * (180.0 - OVERSHOOT), north)).map_or(f64::NAN, |at| (at.0 - x).abs())
+            };
+            let is_other_side = distance(-east.signum()) + 1000.0 < distance(east.signum());
+            return Some([if is_other_side { -east } else { east }, north]);
+        }
         let turns =
             if self.is_from_lon_lat && self.is_to_lon_lat { ((x - east) / 360.0).round() } else { 0.0 };
         Some([east + 360.0 * turns, north])
@@ -173,7 +181,8 @@ impl Reprojection {
         if let Some([x, y]) = outside {
             return Err(format!("the point ({x}, {y}) is outside the domain of the projection"));
         }
-        let may_jump = !self.is_from_lon_lat && bbox.xmax - bbox.xmin > 180.0;
+        let is_on_pole = bbox.ymax.max(-bbox.ymin) > 90.0 - antimeridian::ON_POLE;
+        let may_jump = !self.is_from_lon_lat && (bbox.xmax - bbox.xmin > 180.0 || is_on_pole);
         if !self.is_to_lon_lat || !may_jump && is_within_180(&bbox) || !how.is_planar {
             return Ok(Change::None);
         }
@@ -183,9 +192,9 @@ impl Reprojection {
             Tree::read(&out[start..])
         } else {
             // Rings may have been turned round above, so both trees must come from the source's order.
-            let source = Tree::read(wkb);
+            let mut source = Tree::read(wkb);
             let mut moved = source.mapped(&|point| self.point(point).unwrap_or(point));
-            antimeridian::unwrap(&mut moved, &source, &middle_longitude);
+            antimeridian::unwrap(&mut moved, &mut source, &middle_longitude);
             moved
         };
         let (whole, change) = antimeridian::cut(moved);

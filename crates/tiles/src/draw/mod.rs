@@ -3,6 +3,7 @@
 mod mvt;
 mod simplify;
 mod sketch;
+mod specks;
 mod thin;
 mod valid;
 
@@ -63,6 +64,11 @@ impl Frame {
     fn padded_box(self, head: &Head) -> [f32; 4] {
         let sides: [f64; 4] = head.bbox().into();
         std::array::from_fn(|side| ((sides[side] - self.corner[side % 2]) * self.scale) as f32)
+    }
+
+    /// For each axis, 1 if a point lies after the nearest unit, and otherwise -1.
+    fn leaning(self, point: &Point) -> [i32; 2] {
+        [0, 1].map(|axis| if ((point[axis] - self.corner[axis]) * self.scale).fract() < 0.5 { 1 } else { -1 })
     }
 
     /// Rounds to a grid whose side divides the buffer, and so is the same in all tiles.

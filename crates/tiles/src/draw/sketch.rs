@@ -6,14 +6,16 @@ use foldhash::HashSet;
 
 use super::mvt::Layer;
 use super::simplify::{Junctions, Simplifier};
-use super::thin::{LINE_CELL, MARK, POINT_CELL, mark_side};
+use super::specks::Specks;
+use super::thin::{MARK, POINT_CELL, mark_side};
 use super::valid::{Mender, add_rectangle, add_stroke, add_tidied};
 use super::{Detail, Frame, Style, Vertex};
-use crate::block::{Feature, Head, Kind, Shape, bounds, paths};
+use crate::block::{Feature, Head, Kind, Shape, paths};
 use crate::tile::{BUFFER, EXTENT};
 
-/// A multipoint of fewer points is not crowded.
+/// A feature with no more points, or other parts, is not crowded.
 const FEW_POINTS: usize = 1000;
+const FEW_PARTS: usize = 32;
 
 struct Item {
     layer: usize,
@@ -101,7 +103,7 @@ impl Sketch {
         let is_mark = kind == Kind::Polygon && !detail.is_top() && (is_small || fills);
         if is_mark {
             let side = if fills { mark_side(detail.spacing) } else { MARK };
-            add_rectangle(outward(frame.padded_box(head), side), &mut self.snapped);
+            add_rectangle(outward(frame.padded_box(head), side), false, &mut self.snapped);
         } else {
             self.snap(kind, feature, frame, detail);
         }
@@ -129,16 +131,15 @@ impl Sketch {
             out.close(1, false);
             return;
         }
-        let (snap, mut taken, mut is_skipped) = (frame.snapper(detail.grid()), HashSet::default(), false);
-        let side = f64::from(LINE_CELL * detail.spacing) / frame.scale;
+        let (snap, mut is_skipped) = (frame.snapper(detail.grid()), false);
+        let mut specks =
+            (!detail.is_top() && feature.parts.len() > FEW_PARTS).then(|| Specks::new(kind, frame, detail));
         for (path, is_hole) in paths(feature.parts, feature.points) {
-            is_skipped &= is_hole;
-            if detail.spacing > 1.0 && feature.parts.len() > 1 && !is_hole {
-                let bbox = bounds(path);
-                let is_small = (bbox.xmax - bbox.xmin).max(bbox.ymax - bbox.ymin) < side;
-                is_skipped = is_small && !taken.insert(path[0].map(|at| (at / side) as i64));
+            if is_hole && is_skipped {
+                continue;
             }
-            if is_skipped {
+            if specks.as_mut().is_some_and(|specks| specks.take(path, is_hole, out)) {
+                is_skipped = !is_hole;
                 continue;
             }
             let (start, mut last) = (out.points.len(), Vertex::new(i32::MIN, 0));
@@ -151,6 +152,13 @@ impl Sketch {
             }
             end -= usize::from(kind == Kind::Polygon && end > start + 1 && out.points[start] == last);
             out.points.truncate(end);
+            if detail.is_top() && end == start + 1 && !is_hole {
+                // The least shape that the grid allows, on the side where the part truly is.
+                let [dx, dy] = frame.leaning(&path[0]);
+                let mut corners = [Vertex::new(last.x + dx, last.y), Vertex::new(last.x, last.y + dy)];
+                corners.rotate_left(usize::from(kind == Kind::Polygon && dx != dy));
+                out.points.extend(&corners[..1 + usize::from(kind == Kind::Polygon)]);
+            }
             // Of many specks, the first is enough to stand for a feature that has nothing else.
             let is_speck =
                 end == start + 1 && !detail.is_top() && !std::ptr::eq(&path[0], &feature.points[0]);
@@ -196,13 +204,12 @@ fn outward([west, north, east, south]: [f32; 4], side: f32) -> [i32; 4] {
 }
 
 impl Tools {
-    /// At the top zoom every part leaves a trace, and below it every feature.
+    /// A feature that has collapsed leaves a dash.
     fn lines<'a>(&mut self, lines: impl Iterator<Item = (&'a [Vertex], bool)>, detail: Detail) {
         let (out, mut speck) = (&mut self.finished, None);
         let dash = |at: Vertex| [at, Vertex::new(at.x + detail.pen(), at.y)];
         for (line, _) in lines {
             match line {
-                [only] if detail.is_top() => out.points.extend(dash(*only)),
                 [only] => speck = speck.or(Some(*only)),
                 _ if detail.is_top() => out.points.extend_from_slice(line),
                 _ => self.simplifier.line(line, detail.tolerance, &mut out.points),

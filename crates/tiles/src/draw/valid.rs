@@ -40,10 +40,11 @@ pub fn add_tidied(ring: &[Vertex], is_hole: bool, out: &mut Shape<Vertex>) -> bo
     out.close(3, is_hole)
 }
 
-pub fn add_rectangle([west, north, east, south]: [i32; 4], out: &mut Shape<Vertex>) {
+pub fn add_rectangle([west, north, east, south]: [i32; 4], is_hole: bool, out: &mut Shape<Vertex>) {
+    let (west, east) = if is_hole { (east, west) } else { (west, east) };
     out.add(
         &[[west, north], [east, north], [east, south], [west, south]].map(|[x, y]| Vertex::new(x, y)),
-        false,
+        is_hole,
     );
 }
 
@@ -55,7 +56,7 @@ pub fn add_stroke(ring: &[Vertex], pen: i32, out: &mut Shape<Vertex>) {
         a.x.max(b.x).min(a.y.max(b.y)) >= 0 && a.x.min(b.x).max(a.y.min(b.y)) <= EXTENT
     };
     if (most.x - least.x).max(most.y - least.y) <= pen {
-        return add_rectangle([least.x, least.y, least.x + pen, least.y + pen], out);
+        return add_rectangle([least.x, least.y, least.x + pen, least.y + pen], false, out);
     }
     for (a, b) in edges(ring).filter(|(a, b)| a != b && is_seen(*a, *b)) {
         let (dx, dy) = if (b.x - a.x).abs() > (b.y - a.y).abs() { (0, pen) } else { (pen, 0) };

@@ -7,9 +7,10 @@ use crate::clip::{crossing, slab};
 use crate::tile::{MOST_LATITUDE, Point};
 
 /// A planar edge that spans more than this is taken to go the short way round.
-const LONGEST_EDGE: f64 = 270.0;
-/// A taller planar ring is a band round the world, such as a global scene's outline.
+const LONGEST_EDGE: f64 = 300.0;
+/// A taller planar ring is a band round the world. So is a box of lesser height, such as a dataset's outline.
 const TALLEST_CROSSING: f64 = 90.0;
+const TALLEST_BOX: f64 = 30.0;
 /// A planar ring that goes once round, and stays beyond this latitude, holds the pole.
 const POLAR: f64 = 55.0;
 /// Rounding may put a longitude this far past 180°.
@@ -18,12 +19,22 @@ const OVERSHOOT: f64 = 1e-5;
 const CHORD_ERROR: f64 = 5e-6;
 const MOST_HALVINGS: u32 = 14;
 
+/// How a shape's edges run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Edges {
+    /// As they are given, since reprojection has dealt with 180°.
+    Literal,
+    /// Straight, but a long one may be meant to cross 180°.
+    Planar,
+    Geodesic,
+}
+
 pub fn may_cross(bbox: &Bbox) -> bool {
     bbox.xmax - bbox.xmin > LONGEST_EDGE || bbox.xmin < -180.0 - OVERSHOOT || bbox.xmax > 180.0 + OVERSHOOT
 }
 
 /// Returns whether anything was split at 180°.
-pub fn flatten(kind: Kind, shape: &mut Shape, is_geodesic: bool) -> bool {
+pub fn flatten(kind: Kind, shape: &mut Shape, edges: Edges) -> bool {
     if kind == Kind::Point {
         let beyond = shape.points.iter_mut().filter(|[lon, _]| lon.abs() > 180.0 + OVERSHOOT);
         beyond.for_each(|[lon, _]| *lon = short_way(*lon));
@@ -38,7 +49,11 @@ pub fn flatten(kind: Kind, shape: &mut Shape, is_geodesic: bool) -> bool {
         for (path, is_hole) in member {
             let mut path = path.clone();
             path.extend((kind == Kind::Polygon).then_some(path[0]));
-            let mut path = unwrapped(kind, if is_geodesic { curved(&path) } else { path }, is_geodesic);
+            let mut path = match edges {
+                Edges::Literal => path,
+                Edges::Planar => unwrapped(kind, path, false),
+                Edges::Geodesic => unwrapped(kind, curved(&path), true),
+            };
             let own = bounds(&path);
             let outline = outline.get_or_insert(own);
             let turns = ((outline.xmin.midpoint(outline.xmax) - own.xmin.midpoint(own.xmax)) / 360.0).round();
@@ -77,6 +92,7 @@ fn unwrapped(kind: Kind, path: Vec<Point>, is_geodesic: bool) -> Vec<Point> {
         point[0] += turn;
     }
     let (bbox, first) = (bounds(&moved), moved[0]);
+    let tallest = if path.len() <= 5 { TALLEST_BOX } else { TALLEST_CROSSING };
     let is_polar = jumps_off_the_seam && (bbox.ymin > POLAR || bbox.ymax < -POLAR);
     match kind {
         Kind::Polygon if turn != 0.0 && (is_geodesic || is_polar) => {
@@ -86,7 +102,7 @@ fn unwrapped(kind: Kind, path: Vec<Point>, is_geodesic: bool) -> Vec<Point> {
         }
         _ if is_geodesic => moved,
         _ if bbox.xmax - bbox.xmin < OVERSHOOT => path,
-        Kind::Polygon if turn != 0.0 || bbox.ymax - bbox.ymin >= TALLEST_CROSSING => path,
+        Kind::Polygon if turn != 0.0 || bbox.ymax - bbox.ymin >= tallest => path,
         _ => moved,
     }
 }

@@ -7,18 +7,19 @@ use std::collections::BTreeMap;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::UInt64Type;
-use arrow_schema::{DataType, Schema};
+use arrow_schema::{DataType, Field, Schema};
 use foldhash::HashMap;
 use marquet_flow::{Context, Error, Result};
 use marquet_geo::{Part, walk};
 use marquet_table::{Morsel, primary_geometry};
 use parking_lot::Mutex;
 
+use self::globe::Edges;
 use self::tags::Column;
 use crate::block::{Block, Head, Kind, Shape, area, bounds, edges};
 use crate::survey::Survey;
 use crate::tile::{MOST_LATITUDE, to_world};
-use crate::varint;
+use crate::{TileSettings, varint};
 
 /// Columns with these names hold each feature's id and layer, and are not properties.
 pub const ID_COLUMN: &str = "marquet:tile_id";
@@ -29,7 +30,7 @@ const KINDS: [Kind; 3] = [Kind::Point, Kind::Line, Kind::Polygon];
 
 pub struct Features {
     geometry: String,
-    is_geodesic: bool,
+    edges: Edges,
     /// The index, name and TileJSON type of each property.
     pub properties: Vec<(usize, String, &'static str)>,
     /// Their numbers depend on timing, so only the names may reach the output.
@@ -50,7 +51,7 @@ struct Tallies {
 }
 
 impl Features {
-    pub fn new(schema: &Schema, layer: &str, samples_points: bool, context: &Context) -> Result<Self> {
+    pub fn new(schema: &Schema, settings: &TileSettings, context: &Context) -> Result<Self> {
         let (geometry, facts) = primary_geometry(schema)?
             .ok_or_else(|| Error::usage("tiles need the geometry, which is left out"))?;
         if let Some(id) = schema.field_with_name(ID_COLUMN).ok().filter(|id| !id.data_type().is_integer()) {
@@ -59,6 +60,13 @@ impl Features {
                 id.data_type()
             ))
             .with_hint("A tile cannot hold another kind of id; the column is a property without --id"));
+        }
+        let is_unfit = |layer: &&Field| layer.data_type().is_nested() || Column::type_name(layer).is_none();
+        if let Some(layer) = schema.field_with_name(LAYER_COLUMN).ok().filter(is_unfit) {
+            return Err(Error::schema(format!(
+                "--layer-by needs names, and its column holds {}",
+                layer.data_type()
+            )));
         }
         let (mut properties, mut skipped) = (Vec::new(), Vec::new());
         for (index, field) in schema.fields().iter().enumerate() {
@@ -76,10 +84,14 @@ impl Features {
         }
         Ok(Self {
             geometry,
-            is_geodesic: facts.edges.is_some(),
+            edges: match facts.edges {
+                Some(_) => Edges::Geodesic,
+                None if settings.was_projected => Edges::Literal,
+                None => Edges::Planar,
+            },
             properties,
-            layers: Mutex::new(vec![layer.into()]),
-            samples_points,
+            layers: Mutex::new(vec![settings.name.clone()]),
+            samples_points: settings.max_zoom.is_none(),
             context: context.clone(),
         })
     }
@@ -201,8 +213,8 @@ impl Features {
             }
             let bbox = bounds(&shape.points);
             is_beyond |= bbox.ymin < -MOST_LATITUDE - 1e-6 || bbox.ymax > MOST_LATITUDE + 1e-6;
-            if is_beyond || globe::may_cross(&bbox) || self.is_geodesic && kind != Kind::Point {
-                is_split |= globe::flatten(kind, shape, self.is_geodesic);
+            if is_beyond || globe::may_cross(&bbox) || self.edges == Edges::Geodesic && kind != Kind::Point {
+                is_split |= globe::flatten(kind, shape, self.edges);
             }
             shape.points.iter_mut().for_each(|point| *point = to_world(*point));
             is_empty &= shape.parts.is_empty();
