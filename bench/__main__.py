@@ -1,8 +1,8 @@
 import argparse
 
-from bench.jobs import datasets, layout, python, remote, stac, text, tiles
+from bench.jobs import datasets, layout, python, remote, stac, text, tiles, vector
 
-JOBS = text.JOBS | remote.JOBS | layout.JOBS | datasets.JOBS | stac.JOBS | tiles.JOBS | python.JOBS
+JOBS = text.JOBS | remote.JOBS | layout.JOBS | datasets.JOBS | stac.JOBS | tiles.JOBS | vector.JOBS | python.JOBS
 
 parser = argparse.ArgumentParser(prog="bench/run", description="Exits with 1 if a target is missed.")
 parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)}; by default all")

@@ -21,7 +21,7 @@ def convert(title: str, source: Path, ratio: float, rounds: int, encoding: str =
     peers |= {f"{name}, zstd 1": partial(peer, PEERS[name], 1) for name in ["DuckDB", "Polars"]}
     job = Comparison(
         title=f"{title} ({source.stat().st_size / MB:.0f} MB)",
-        ours=lambda output: ["convert", str(source), str(output), "--encoding", encoding],
+        ours=lambda output: ["convert", str(source), str(output), "--encoding", encoding, "--no-geometry"],
         peers=peers,
         ratio=ratio,
         most_rss=256 * MB,
@@ -58,7 +58,7 @@ def alone(source: Path, rounds: int) -> tuple[float, int]:
     runs = []
     for _ in range(rounds):
         with tempfile.TemporaryDirectory(dir=DATA) as scratch:
-            runs.append(marquet(["convert", source, Path(scratch) / "out.parquet"]))
+            runs.append(marquet(["convert", source, Path(scratch) / "out.parquet", "--no-geometry"]))
     seconds, peak = statistics.median(run.seconds for run in runs), max(run.peak_rss for run in runs)
     print(f"  {runs[0].printed['rows_written']:>12,} rows{seconds:10.4f} s{peak / MB:6.0f} MB")
     return seconds, peak

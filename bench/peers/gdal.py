@@ -24,3 +24,8 @@ def accept(path: str, rows: int) -> None:
 
 def convert(source: str, output: str) -> None:
     run("ogr2ogr", "-lco", "COMPRESSION=ZSTD", "-lco", "COMPRESSION_LEVEL=1", output, source)
+
+
+def export(folder: str, source: str, name: str) -> None:
+    Path(folder).mkdir()
+    run("ogr2ogr", *(["-lco", "GEOMETRY_NAME=geometry"] if name.endswith("gpkg") else []), f"{folder}/{name}", source)

@@ -28,6 +28,11 @@ pub enum Command {
     Inspect(Box<Inspect>),
     /// Pass or fail, by the GeoParquet spec and good practice
     Check(Box<Check>),
+    /// Print a script that completes commands and flags in a shell
+    #[command(
+        after_help = "Example:\n  marquet completions bash > ~/.local/share/bash-completion/completions/marquet"
+    )]
+    Completions { shell: clap_complete::Shell },
 }
 
 const PRINT_SCHEMA: &str = "Print only the schema, as JSON that `convert --schema` takes";

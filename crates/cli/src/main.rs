@@ -8,7 +8,7 @@ mod view;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use marquet::{Error, ErrorKind, Format, Job, Options, Result};
 
 use crate::args::{Check, Cli, Command, Convert, Inspect, Report, View};
@@ -33,6 +33,7 @@ fn main() -> ExitCode {
         }
         Command::View(arguments) => view(*arguments, &report),
         Command::Inspect(arguments) => inspect(*arguments, &report),
+        Command::Completions { shell } => completions(shell),
         Command::Check(arguments) => check(*arguments, &report),
     };
     outcome.unwrap_or_else(|error| fail(&error, &report))
@@ -106,6 +107,12 @@ fn view(View { archive, port, run }: View, report: &Report) -> Result<ExitCode> 
     }
     viewer.serve_until(&job.canceller());
     Ok(ExitCode::SUCCESS)
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "marquet", &mut script);
+    Ok(io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)?)
 }
 
 fn start(inputs: &[String], options: Options) -> Result<Job> {

@@ -7,12 +7,16 @@ use marquet_table::NULL_WORDS;
 
 use marquet_table::moment::{Form, Moment};
 
+use crate::spelling::{DateFormat, Readings};
+
 /// More significant digits than this, and a float would change the number.
 const FLOAT_DIGITS: usize = 17;
 
 /// The reading of one field that loses nothing.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Value {
+    /// Nothing, or only spaces.
+    Blank,
     /// `NA` and its like: null beside values that are not text.
     NullWord,
     Boolean(bool),
@@ -31,6 +35,7 @@ impl Value {
             [b'0'..=b'9' | b'.', ..] | [b'-', b'0'..=b'9' | b'.', ..] => {
                 Moment::read(field).map(Self::Moment).or_else(|| number(field)).unwrap_or(Self::Text)
             }
+            [] => Self::Blank,
             _ if is("true") || is("false") => Self::Boolean(field.len() == 4),
             _ if NULL_WORDS.iter().any(|word| word.as_bytes() == field) => Self::NullWord,
             _ if is("nan") => Self::FloatWord(f64::NAN),
@@ -53,7 +58,7 @@ impl Value {
     pub fn evidence(self) -> Evidence {
         let when = |holds: bool, evidence| if holds { evidence } else { Evidence::NONE };
         match self {
-            Self::NullWord => Evidence::NONE,
+            Self::Blank | Self::NullWord => Evidence::NONE,
             Self::Boolean(_) => Evidence::BOOLEAN,
             Self::Integer(_) => Evidence::INTEGER | when(self.as_float().is_none(), Evidence::BEYOND_FLOAT),
             Self::Float(_) => Evidence::FLOAT,
@@ -95,50 +100,98 @@ fn number(field: &[u8]) -> Option<Value> {
 }
 
 /// The kinds of value that a column has shown. It is a set, so the order of rows and chunks cannot matter.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Evidence(pub u32);
 
 impl Evidence {
     pub const NONE: Self = Self(0);
-    const TEXT: Self = Self(1);
+    pub const TEXT: Self = Self(1);
     const BOOLEAN: Self = Self(1 << 1);
     const INTEGER: Self = Self(1 << 2);
     const BEYOND_FLOAT: Self = Self(1 << 3);
-    const FLOAT: Self = Self(1 << 4);
+    pub const FLOAT: Self = Self(1 << 4);
     const FLOAT_WORD: Self = Self(1 << 5);
     const DATE: Self = Self(1 << 6);
     const NAIVE: Self = Self(1 << 7);
     const ZONED: Self = Self(1 << 8);
-    const NANOS: Self = Self(1 << 9);
+    pub const NANOS: Self = Self(1 << 9);
     const BEYOND_NANOS: Self = Self(1 << 10);
+    /// A date whose year has two digits.
+    pub const SHORT_YEAR: Self = Self(1 << 11);
+    /// `1.234` and `1,234`, which are whole numbers under the other mark.
+    pub const POINT_OR_GROUP: Self = Self(1 << 12);
+    pub const COMMA_OR_GROUP: Self = Self(1 << 13);
+    /// The kinds of value end here. The rest is about their spelling.
+    const KINDS: u32 = (1 << 14) - 1;
+    pub const POINT_ONLY: Self = Self(1 << 14);
+    pub const COMMA_ONLY: Self = Self(1 << 15);
+    pub const GROUPED: Self = Self(1 << 16);
+    /// One number has both groups and a fraction.
+    pub const BOTH_MARKS: Self = Self(1 << 17);
+    pub const DAY_FIRST: Self = Self(1 << 18);
+    pub const MONTH_FIRST: Self = Self(1 << 19);
+    pub const EITHER_ORDER: Self = Self(1 << 20);
+    /// A date that is not ISO 8601.
+    pub const RESPELLED: Self = Self(1 << 21);
+    /// Under `--date-format`.
+    pub const FORMATTED_DATE: Self = Self(1 << 22);
+    pub const FORMATTED_NAIVE: Self = Self(1 << 23);
+    pub const FORMATTED_ZONED: Self = Self(1 << 24);
+    pub const ANY_FORMATTED: Self = Self(7 << 22);
+    pub const UNFORMATTED: Self = Self(1 << 25);
+
+    /// What one field says.
+    pub fn of(field: &[u8], format: Option<&DateFormat>) -> Self {
+        Readings::of(field).1.with_format(format.map(|format| format.read(field)))
+    }
+
+    /// Adds what the user's format, if there is one, makes of the same field.
+    pub fn with_format(self, formatted: Option<Option<Moment>>) -> Self {
+        self | match formatted {
+            Some(Some(moment)) if moment.ticks(TimeUnit::Microsecond).is_some() || moment.is_near() => {
+                let nanos = Self(Value::Moment(moment).evidence().0 & Self::NANOS.0);
+                nanos
+                    | [Self::FORMATTED_DATE, Self::FORMATTED_NAIVE, Self::FORMATTED_ZONED]
+                        [moment.form as usize]
+            }
+            Some(_) if !self.is_nothing() => Self::UNFORMATTED,
+            _ => Self::NONE,
+        }
+    }
 
     fn is_within(self, allowed: Self) -> bool {
-        self.0 & !allowed.0 == 0
+        self.0 & Self::KINDS & !allowed.0 == 0
     }
 
-    fn has(self, wanted: Self) -> bool {
-        wanted.is_within(self)
+    pub fn has(self, all: Self) -> bool {
+        self.0 & all.0 == all.0
     }
 
-    /// Whether the column is text only for want of values that say more.
-    pub fn is_undecided(self) -> bool {
+    pub fn meets(self, any: Self) -> bool {
+        self.0 & any.0 != 0
+    }
+
+    pub fn is_nothing(self) -> bool {
+        self == Self::NONE
+    }
+
+    /// Whether it has shown no value that says anything alone.
+    pub fn is_blank(self) -> bool {
         self.is_within(Self::FLOAT_WORD)
     }
 
-    /// Whether no further value can change the type.
-    pub fn is_final(self) -> bool {
-        !self.is_undecided() && self.data_type() == DataType::Utf8
-    }
-
-    /// The narrowest type that holds every value.
+    /// The narrowest type that could hold every value, if their spelling can be settled.
     pub fn data_type(self) -> DataType {
-        let precision = Self::NANOS | Self::BEYOND_NANOS;
+        let (precision, whole) =
+            (Self::NANOS | Self::BEYOND_NANOS, Self::INTEGER | Self::POINT_OR_GROUP | Self::COMMA_OR_GROUP);
         let unit = if self.has(Self::NANOS) { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
+        let disagrees =
+            self.has(Self::POINT_ONLY | Self::COMMA_ONLY) || self.has(Self::DAY_FIRST | Self::MONTH_FIRST);
         match self {
-            _ if self.is_undecided() || self.has(precision) => DataType::Utf8,
-            Self::BOOLEAN => DataType::Boolean,
-            _ if self.is_within(Self::INTEGER | Self::BEYOND_FLOAT) => DataType::Int64,
-            _ if self.is_within(Self::INTEGER | Self::FLOAT | Self::FLOAT_WORD) => DataType::Float64,
+            _ if self.is_blank() || self.has(precision) || disagrees => DataType::Utf8,
+            _ if self.is_within(Self::BOOLEAN) => DataType::Boolean,
+            _ if self.is_within(whole | Self::BEYOND_FLOAT) => DataType::Int64,
+            _ if self.is_within(whole | Self::FLOAT | Self::FLOAT_WORD) => DataType::Float64,
             _ if self.is_within(Self::DATE | precision) => DataType::Date32,
             _ if self.is_within(Self::DATE | Self::NAIVE | precision) => DataType::Timestamp(unit, None),
             _ if self.is_within(Self::ZONED | precision) => DataType::Timestamp(unit, Some("UTC".into())),
@@ -158,45 +211,5 @@ impl BitOr for Evidence {
 impl BitOrAssign for Evidence {
     fn bitor_assign(&mut self, other: Self) {
         *self = *self | other;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::options::type_name;
-
-    #[test]
-    fn a_column_gets_the_narrowest_type_that_changes_no_value() {
-        for (values, expected) in [
-            ("1 -2 NA", "int64"),
-            ("1 2.5 1e3 .5 NaN -0", "float64"),
-            ("9007199254740993", "int64"),
-            ("9007199254740993 0.5", "text"),
-            ("12345678901234567890", "text"),
-            ("0.12345678901234567 1.50000000000000000000", "float64"),
-            ("0.123456789012345678", "text"),
-            ("1e999", "text"),
-            ("1e-999", "text"),
-            ("00501", "text"),
-            ("0x1F", "text"),
-            ("+4712345678", "text"),
-            ("NA NULL", "text"),
-            ("Nan Inf", "text"),
-            ("true FALSE", "boolean"),
-            ("true 1", "text"),
-            ("2024-02-29 9999-12-31", "date"),
-            ("2023-02-29", "text"),
-            ("2024-01-01 2024-01-01T10:00", "timestamp"),
-            ("2024-01-01T10:00:00.123456789Z", "timestamptz_ns"),
-            ("2024-01-01T10:00:00.123456789 9999-12-31", "text"),
-            ("2024-01-01T10:00Z 2024-01-01T10:00", "text"),
-        ] {
-            let evidence = values
-                .split(' ')
-                .map(|value| Value::read(value.as_bytes()).evidence())
-                .fold(Evidence::NONE, BitOr::bitor);
-            assert_eq!(type_name(&evidence.data_type()), expected, "{values}");
-        }
     }
 }

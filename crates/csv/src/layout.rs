@@ -1,23 +1,25 @@
-//! What the head of a file says: its dialect, its column names and a first guess at their types.
+//! What the first lines of a file say: its dialect, where its table starts, and its columns' names.
 
-use std::collections::HashSet;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use encoding_rs::Encoding;
 use marquet_flow::{ByteSize, Context, Error, ErrorKind, Position, Result, counted};
-use marquet_store::{Input, Pass};
+use marquet_store::{Input, Pass, encoding_named, to_utf8};
+use marquet_table::distinct_names;
 use memchr::{memchr_iter, memchr2};
 
-use crate::chunk::{Chunk, Chunker, Flaw};
-use crate::column::Cells;
-use crate::infer::Evidence;
+use crate::chunk::{Chunker, Flaw};
+use crate::infer::{Evidence, Value};
 use crate::records::{OddRecord, Oddity, Records};
 use crate::scan::Dialect;
+use crate::sniff::{Sniffer, Table, other_content, sep_line};
+use crate::unpad::Unpadded;
 use crate::{Delimiter, TextOptions};
-use marquet_store::{encoding_named, to_utf8};
 
-const DELIMITERS: [u8; 4] = *b",\t;|";
 const MOST_COLUMNS: usize = 100_000;
+/// The dialect is found from this many bytes, or more if those hold few lines.
+const SNIFFED_BYTES: usize = 8 << 10;
+const SNIFFED_LINES: u64 = 8;
 
 pub struct Layout {
     pub input: Input,
@@ -25,13 +27,23 @@ pub struct Layout {
     /// The file is tab-separated, and nothing says yet whether its quotes are data.
     pub is_quoting_guessed: bool,
     encoding: &'static Encoding,
+    skipped_lines: u64,
+    is_padded: bool,
+    has_header: bool,
+    /// The header's fields. Empty ones at its end name no column, unless rows have data there.
+    header: Vec<String>,
     pub names: Vec<String>,
+    /// The most fields that a row may have, with trailing delimiters.
+    widest: usize,
+    pub nulls: Vec<String>,
 }
 
-/// What the first records show.
-pub struct Head {
-    pub evidence: Vec<Evidence>,
-    pub bytes_per_field: usize,
+/// What an earlier pass found out about a file.
+#[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Learned {
+    pub quotes_are_data: bool,
+    /// Rows have data in this many fields.
+    pub least_width: usize,
 }
 
 impl Layout {
@@ -40,117 +52,216 @@ impl Layout {
         input: Input,
         usual: Delimiter,
         options: &TextOptions,
-        quotes_are_data: bool,
+        learned: Learned,
         context: &Context,
     ) -> Result<Self> {
-        let dialect = Dialect { delimiter: options.delimiter.unwrap_or(usual).0, quote: None };
-        let encoding = encoding_named(options.encoding.as_deref())?;
-        let encoding = to_utf8(input.read(Pass::Peek, context)?, encoding)?.1;
-        let mut layout = Self { input, dialect, is_quoting_guessed: false, encoding, names: Vec::new() };
+        let encoding =
+            to_utf8(input.read(Pass::Peek, context)?, encoding_named(options.encoding.as_deref())?)?.1;
+        let mut layout = Self {
+            input,
+            dialect: Dialect { delimiter: usual.0, quote: None },
+            is_quoting_guessed: false,
+            encoding,
+            skipped_lines: options.skip_rows.unwrap_or(0),
+            is_padded: false,
+            has_header: !options.no_header,
+            header: Vec::new(),
+            names: Vec::new(),
+            widest: 0,
+            nulls: options.null.clone(),
+        };
         let quote = options.quote.map_or(Some(b'"'), |quote| quote.0);
-        let first_line = layout.first_record(options, context)?;
-        if first_line.text[..first_line.pieces[0].range.end].contains(&0) {
+        let table = layout.find_table(options, quote, context)?;
+        if Some(table.delimiter) == quote {
+            return Err(Error::usage("--delimiter and --quote are the same character"));
+        }
+        let is_guessed = table.delimiter == b'\t' && options.quote.is_none();
+        layout.dialect = Dialect {
+            delimiter: table.delimiter,
+            quote: quote.filter(|_| !(is_guessed && learned.quotes_are_data)),
+        };
+        layout.is_quoting_guessed = is_guessed && !learned.quotes_are_data;
+        layout.skipped_lines += table.title_lines;
+        layout.is_padded = table.is_padded && layout.has_header;
+        layout.header = layout.read_header(context)?;
+        layout.widest = layout.header.len();
+        let named =
+            layout.header.iter().rposition(|name| !name.is_empty()).map_or(layout.widest, |last| last + 1);
+        layout.name_columns(named.max(learned.least_width), context);
+        Ok(layout)
+    }
+
+    fn first_lines(&self, context: &Context) -> Result<String> {
+        let (mut chunker, mut head, mut lines) = (self.records(Pass::Peek, context)?, String::new(), 0);
+        while (lines < SNIFFED_LINES || head.trim().is_empty())
+            && head.len() < 128 * SNIFFED_BYTES
+            && let Some(chunk) = chunker.next(SNIFFED_BYTES)?
+        {
+            lines += chunk.pieces.iter().map(|piece| piece.lines).sum::<u64>();
+            head += &String::from_utf8_lossy(
+                &chunk.text[..chunk.pieces.last().map_or(0, |piece| piece.range.end)],
+            );
+        }
+        if head.lines().next().is_some_and(|first| first.contains('\0')) {
             return Err(Error::data(
                 "it holds NUL bytes, so it is binary, or UTF-16 without a byte-order mark",
             )
             .with_hint("Give --encoding utf-16, or name its format with --from"));
         }
-        if options.delimiter.is_none() {
-            layout.dialect.delimiter = likeliest_delimiter(&first_line, usual.0, quote);
+        other_content(&head).map_or(Ok(head), |content| {
+            Err(Error::data(format!("it is {content}, not a table"))
+                .with_hint("A download may have saved an error or a sign-in page"))
+        })
+    }
+
+    fn find_table(&mut self, options: &TextOptions, quote: Option<u8>, context: &Context) -> Result<Table> {
+        let (mut head, usual, progress) =
+            (self.first_lines(context)?, self.dialect.delimiter, &context.progress);
+        let declared = sep_line(&head);
+        if declared.is_some() {
+            progress.note("sep_line", "the first line names the delimiter, and is skipped");
+            self.skipped_lines += 1;
+            head = self.first_lines(context)?;
         }
-        if layout.dialect.delimiter != dialect.delimiter {
-            let found = char::from(layout.dialect.delimiter);
-            context.progress.note(
-                "delimiter",
-                format!("fields are taken to be separated by {found:?}; --delimiter overrides that"),
+        let may_have_title = self.has_header && options.skip_rows.is_none();
+        let sniffer = Sniffer { head: &head, usual, quote, may_have_title, share: &context.memory.morsels };
+        let given = options.delimiter.map(|delimiter| delimiter.0).or(declared);
+        let (table, rival) =
+            given.map_or_else(|| sniffer.best(), |given| Ok((sniffer.table(given)?, None)))?;
+        let found = char::from(table.delimiter);
+        match rival.map(char::from) {
+            Some(rival) => progress.warn("delimiter", format!("both {found:?} and {rival:?} could separate the fields, and {found:?} is taken; --delimiter decides")),
+            None if given.is_none() && table.delimiter != usual => {
+                progress.note("delimiter", format!("fields are taken to be separated by {found:?}; --delimiter overrides that"));
+            }
+            None => {}
+        }
+        if let Some(title) = &table.title {
+            let lines = counted(table.title_lines, "line");
+            progress.note(
+                "title",
+                format!("skipped {lines} above the header, from {title}; --skip-rows overrides that"),
             );
         }
-        if Some(layout.dialect.delimiter) == quote {
-            return Err(Error::usage("--delimiter and --quote are the same character"));
+        if table.is_padded && self.has_header {
+            progress.note("padded", "spaces round the delimiters are left out, as the header has them too");
         }
-        let is_guessed = layout.dialect.delimiter == b'\t' && options.quote.is_none();
-        layout.dialect.quote = quote.filter(|_| !(is_guessed && quotes_are_data));
-        layout.is_quoting_guessed = is_guessed && !quotes_are_data;
-        layout.names = layout.read_names(options, context)?;
-        Ok(layout)
+        Ok(table)
     }
 
     /// The records after the header.
-    pub fn rows(&self, options: &TextOptions, pass: Pass, context: &Context) -> Result<Chunker> {
-        let mut chunker = self.records(options, pass, context)?;
-        if !options.no_header {
-            next_nonblank(&mut chunker)?;
+    pub fn rows(&self, pass: Pass, context: &Context) -> Result<Chunker> {
+        let mut chunker = self.records(pass, context)?;
+        if self.has_header {
+            self.next_record(&mut chunker)?;
         }
         Ok(chunker)
     }
 
-    /// Fails with [`ErrorKind::Misfit`] if the head shows that quotes are data.
-    pub fn read_head(&self, bytes: usize, options: &TextOptions, context: &Context) -> Result<Head> {
-        let Some(chunk) = self.rows(options, Pass::Peek, context)?.next(bytes)? else {
-            return Ok(Head { evidence: vec![Evidence::NONE; self.names.len()], bytes_per_field: 1 });
-        };
-        let records = Records::new(&chunk, self.dialect, self.names.len());
-        if let Some((line, _)) = self.literal_quote(&records) {
-            return Err(quote_misfit(line));
-        }
-        let evidence_of = |column| {
-            let mut evidence = Evidence::NONE;
-            for more in (Cells { records: &records, column, nulls: &options.null }).evidence() {
-                let known = evidence;
-                evidence |= more;
-                if evidence != known && evidence.is_final() {
-                    break;
-                }
-            }
-            evidence
-        };
-        let evidence = (0..self.names.len()).map(evidence_of).collect();
-        Ok(Head { evidence, bytes_per_field: chunk.text.len() / records.starts.len().max(1) })
+    pub fn widths(&self) -> RangeInclusive<usize> {
+        self.names.len()..=self.widest
     }
 
-    fn records(&self, options: &TextOptions, pass: Pass, context: &Context) -> Result<Chunker> {
+    fn records(&self, pass: Pass, context: &Context) -> Result<Chunker> {
         let (stream, _) = to_utf8(self.input.read(pass, context)?, self.encoding)?;
+        let stream = if self.is_padded { Box::new(Unpadded::new(stream, self.dialect)) } else { stream };
         let mut chunker = Chunker::new(stream, self.dialect, &context.memory.morsels);
-        chunker.skip_lines(options.skip_rows)?;
+        chunker.skip_lines(self.skipped_lines)?;
         Ok(chunker)
     }
 
-    fn first_record(&self, options: &TextOptions, context: &Context) -> Result<Chunk> {
-        let cause = if options.skip_rows > 0 {
-            "nothing follows the lines that --skip-rows skips"
+    /// The fields of the next record that is not blank.
+    fn next_record(&self, chunker: &mut Chunker) -> Result<Option<Vec<String>>> {
+        while let Some(chunk) = chunker.next(1)? {
+            // No record has no fields, so this one is listed among the odd ones, with its own.
+            let records = Records::new(&chunk, self.dialect, 0..=0);
+            match records.odd.first().map(|odd| (odd, &odd.oddity)) {
+                None => {}
+                Some((_, Oddity::Width(fields))) if fields.len() > MOST_COLUMNS => {
+                    return Err(Error::data(format!(
+                        "it has {} columns, and the limit is {MOST_COLUMNS}",
+                        fields.len()
+                    )));
+                }
+                Some((_, Oddity::Width(fields))) => {
+                    return Ok(Some(fields.clone().map(|field| records.value(field).trim().into()).collect()));
+                }
+                Some((odd, Oddity::Quoting(_))) if self.is_quoting_guessed => {
+                    return Err(quote_misfit(odd.line));
+                }
+                Some((odd, _)) => return Err(self.explain(odd)),
+            }
+        }
+        Ok(None)
+    }
+
+    fn read_header(&self, context: &Context) -> Result<Vec<String>> {
+        let cause = if self.skipped_lines > 0 {
+            "nothing follows the lines that are skipped"
         } else {
             "the file is empty"
         };
-        next_nonblank(&mut self.records(options, Pass::Peek, context)?)?.ok_or_else(|| Error::data(cause))
+        let fields =
+            self.next_record(&mut self.records(Pass::Peek, context)?)?.ok_or_else(|| Error::data(cause))?;
+        if !self.has_header {
+            return Ok(vec![String::new(); fields.len()]);
+        }
+        let is_value = |name: &&String| {
+            !matches!(Value::read(name.as_bytes()), Value::Integer(_))
+                && Evidence::of(name.as_bytes(), None).data_type().is_primitive()
+        };
+        if 2 * fields.iter().filter(is_value).count() >= fields.len() {
+            context.progress.warn(
+                "no_header",
+                "the first row names the columns, but looks like data; if it is, give --no-header",
+            );
+        }
+        Ok(fields)
     }
 
-    fn read_names(&self, options: &TextOptions, context: &Context) -> Result<Vec<String>> {
-        let chunk = self.first_record(options, context)?;
-        // No record has no fields, so this one is listed among the odd ones, with its own.
-        let records = Records::new(&chunk, self.dialect, 0);
-        let fields = match &records.odd[0].oddity {
-            Oddity::Width(fields) => fields.clone(),
-            Oddity::Quoting(_) if self.is_quoting_guessed => return Err(quote_misfit(records.odd[0].line)),
-            _ => return Err(self.explain(&records.odd[0])),
-        };
-        if fields.len() > MOST_COLUMNS {
-            return Err(Error::data(format!(
-                "it has {} columns, and the limit is {MOST_COLUMNS}",
-                fields.len()
-            )));
-        }
-        let given: Vec<_> =
-            fields.map(|field| if options.no_header { "".into() } else { records.value(field) }).collect();
-        let (names, renamed) = distinct_names(&given);
-        if let Some(example) = renamed.first().filter(|_| !options.no_header) {
-            let message = format!(
-                "{} empty or repeated column names were replaced, such as by {:?}",
-                renamed.len(),
-                names[*example]
+    fn name_columns(&mut self, count: usize, context: &Context) {
+        let (names, renamed) = distinct_names(&self.header[..count.min(self.header.len())]);
+        if let Some(example) = renamed.first().filter(|_| self.has_header) {
+            let (count, example) = (renamed.len(), &names[*example]);
+            context.progress.note(
+                "renamed_columns",
+                format!("{count} empty or repeated column names were replaced, such as by {example:?}"),
             );
-            context.progress.note("renamed_columns", message);
         }
-        Ok(names)
+        self.names = names;
+    }
+
+    /// How many fields a record has up to its last with data, if the header reaches that far.
+    pub fn width_needed(&self, records: &Records, odd: &OddRecord) -> Option<usize> {
+        let Oddity::Width(fields) = &odd.oddity else { return None };
+        let needed = fields.clone().rposition(|field| !records.value(field).trim().is_empty())? + 1;
+        (self.names.len() < needed && fields.len() <= self.header.len()).then_some(needed)
+    }
+
+    /// Takes up unnamed columns that have data, and trailing delimiters that most rows have. In only a few rows, an
+    /// extra field is more likely to come from a stray delimiter.
+    pub fn fit_to_rows(&mut self, records: &Records, context: &Context) {
+        if let Some(needed) = records.odd.iter().filter_map(|odd| self.width_needed(records, odd)).max() {
+            self.name_columns(needed, context);
+        }
+        let trailing = |odd: &OddRecord| match &odd.oddity {
+            Oddity::Width(fields) if fields.len() > self.widest => fields
+                .clone()
+                .skip(self.names.len())
+                .all(|field| records.value(field).trim().is_empty())
+                .then_some(fields.len()),
+            _ => None,
+        };
+        let mut widths: Vec<_> = records.odd.iter().filter_map(trailing).collect();
+        if 2 * widths.len() > records.rows.len() + records.odd.len() {
+            widths.sort_unstable();
+            self.widest = widths[widths.len() / 2];
+        }
+        if self.widest > self.names.len() {
+            context
+                .progress
+                .note("trailing_delimiters", "empty fields at the ends of the lines are left out");
+        }
     }
 
     /// The line and bytes of the first record that reads badly or swallows lines with quoting, and well without.
@@ -187,7 +298,7 @@ impl Layout {
                     counted(fields.len() as u64, "field"),
                     self.names.len()
                 ),
-                "Check --delimiter and --skip-rows; --rejects FILE sets bad rows aside",
+                "Check --delimiter and --skip-rows, and that fields with the delimiter are quoted; --rejects FILE sets bad rows aside",
             ),
             Oddity::Quoting(Flaw::NeverCloses) => ("a quote opens and never closes".into(), quote_hint),
             Oddity::Quoting(Flaw::TextAfterQuote) => {
@@ -210,45 +321,4 @@ pub fn quote_misfit(line: u64) -> Error {
     Error::new(ErrorKind::Misfit, "a quote here is data, but earlier quotes were taken to enclose fields")
         .at(Position::Line(line))
         .with_hint("Give --quote none, or --quote '\"'")
-}
-
-fn next_nonblank(chunker: &mut Chunker) -> Result<Option<Chunk>> {
-    loop {
-        match chunker.next(1)? {
-            Some(blank) if b"\r\n".contains(&blank.text[0]) => {}
-            record => return Ok(record),
-        }
-    }
-}
-
-/// The usual delimiter if the line has one outside quotes, and otherwise the commonest other.
-fn likeliest_delimiter(line: &Chunk, usual: u8, quote: Option<u8>) -> u8 {
-    let line = &line.text[line.pieces[0].range.clone()];
-    let count = |delimiter: u8| -> usize {
-        line.split(|byte| Some(*byte) == quote)
-            .step_by(2)
-            .map(|outside| memchr_iter(delimiter, outside).count())
-            .sum()
-    };
-    let commonest = DELIMITERS.into_iter().rev().max_by_key(|delimiter| count(*delimiter));
-    commonest.filter(|commonest| count(usual) == 0 && count(*commonest) > 0).unwrap_or(usual)
-}
-
-/// Names every column once, and lists those that were renamed. No given name is taken by a made-up one.
-fn distinct_names(given: &[impl AsRef<str>]) -> (Vec<String>, Vec<usize>) {
-    let mut taken: HashSet<String> = given.iter().map(|name| name.as_ref().to_owned()).collect();
-    let (mut seen, mut names, mut renamed) = (HashSet::new(), Vec::new(), Vec::new());
-    for (index, name) in given.iter().map(AsRef::as_ref).enumerate() {
-        if !name.is_empty() && seen.insert(name) {
-            names.push(name.to_owned());
-            continue;
-        }
-        let mut made_up = format!("{}_{}", if name.is_empty() { "column" } else { name }, index + 1);
-        while !taken.insert(made_up.clone()) {
-            made_up.push('_');
-        }
-        names.push(made_up);
-        renamed.push(index);
-    }
-    (names, renamed)
 }

@@ -6,18 +6,25 @@
 mod chunk;
 mod column;
 mod formula;
+mod habits;
+mod head;
 mod infer;
 mod layout;
 mod number;
 mod options;
 mod parse;
 mod records;
+mod remarks;
 mod render;
 mod scan;
+mod sniff;
 mod source;
+mod spelling;
+mod unpad;
 mod write;
 
 pub use options::{ColumnType, Delimiter, Quote, TextOptions};
 pub use render::{json_renderer, renderer};
 pub use source::{TextSource, Typing};
+pub use spelling::{DateFormat, Mark};
 pub use write::text_sink;

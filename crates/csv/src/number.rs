@@ -57,7 +57,7 @@ pub fn plain_integer(text: &[u8], field: Range<usize>) -> Option<i64> {
 
 /// Up to 8 digits before an optional point, and up to 19 after it of which at most 17 are significant.
 #[inline(always)]
-pub fn plain_decimal(text: &[u8], field: Range<usize>) -> Option<f64> {
+pub fn plain_decimal(text: &[u8], field: Range<usize>, mark: u8) -> Option<f64> {
     let is_negative = text[field.start] == b'-';
     let start = field.start + usize::from(is_negative);
     let (word, whole_digits) = load(text, start);
@@ -68,7 +68,7 @@ pub fn plain_decimal(text: &[u8], field: Range<usize>) -> Option<f64> {
     let whole = combine(word, whole_digits);
     let magnitude = match (field.end - point).checked_sub(1) {
         None => whole as i64 as f64,
-        Some(_) if text[point] != b'.' => return None,
+        Some(_) if text[point] != mark => return None,
         // Both operands are exact, so the quotient is correctly rounded.
         Some(places @ ..=7) => {
             (whole * POWERS[places] + digits(text, point + 1, places)?) as i64 as f64
@@ -119,7 +119,7 @@ mod tests {
             if let Some(integer) = plain_integer(text.as_bytes(), 0..field.len()) {
                 assert_eq!((value, field.parse()), (Value::Integer(integer), Ok(integer)));
             }
-            if let Some(float) = plain_decimal(text.as_bytes(), 0..field.len()) {
+            if let Some(float) = plain_decimal(text.as_bytes(), 0..field.len(), b'.') {
                 let bits = Some(float.to_bits());
                 assert_eq!(
                     (value.as_float().map(f64::to_bits), field.parse().ok().map(f64::to_bits)),

@@ -6,6 +6,8 @@ use marquet_flow::{Error, Result};
 use marquet_table::Settled;
 use serde::{Deserialize, Serialize};
 
+use crate::{DateFormat, Mark};
+
 /// How to read delimited text.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct TextOptions {
@@ -17,8 +19,10 @@ pub struct TextOptions {
     pub quote: Option<Quote>,
     /// The first record is data, and the columns are named `column_1` and so on.
     pub no_header: bool,
-    /// Lines to skip before the header.
-    pub skip_rows: u64,
+    /// Lines to skip before the header. By default a title is found.
+    pub skip_rows: Option<u64>,
+    pub decimal_mark: Option<Mark>,
+    pub date_format: Option<DateFormat>,
     /// Fields that mean null in every column, beside the empty one.
     pub null: Vec<String>,
     /// Columns whose type is given, not inferred.

@@ -1,7 +1,7 @@
 //! Turns a chunk into a morsel, and notices where the guessed types or quoting fail.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, SchemaRef};
@@ -10,10 +10,12 @@ use marquet_table::{BadRow, Morsel, Origin, RowErrors, RowNumbers, excerpt};
 
 use crate::chunk::Chunk;
 use crate::column::{Cells, builder};
+use crate::habits::{Doubt, Habits};
 use crate::infer::Evidence;
-use crate::layout::{Layout, quote_misfit};
+use crate::layout::{Layout, Learned, quote_misfit};
 use crate::options::type_name;
 use crate::records::{OddRecord, Records};
+use crate::spelling::Notation;
 
 /// All columns of about this much text are parsed together, while it is in the first-level cache.
 const TILE_BYTES: usize = 24 << 10;
@@ -23,6 +25,11 @@ const LEAST_TILE_ROWS: usize = 32;
 pub struct Column {
     pub name: String,
     pub data_type: DataType,
+    pub notation: Notation,
+    pub doubt: Option<Doubt>,
+    /// See [`crate::head::Shown`].
+    pub spoiler: Option<(u64, String)>,
+    pub sample: Vec<String>,
     /// The user chose the type.
     pub is_given: bool,
     /// Set if it was given by the dataset that the rows are added to.
@@ -45,6 +52,16 @@ pub struct File {
     pub columns: Vec<Arc<Column>>,
     pub schema: SchemaRef,
     pub quotes_are_data: AtomicBool,
+    pub least_width: AtomicUsize,
+}
+
+impl File {
+    pub fn learned(&self) -> Learned {
+        Learned {
+            quotes_are_data: self.quotes_are_data.load(Relaxed),
+            least_width: self.least_width.load(Relaxed),
+        }
+    }
 }
 
 /// Parses the chunks of one file, on any number of threads.
@@ -54,7 +71,7 @@ pub struct Parser {
     /// The fields to parse, and their schema.
     pub wanted: Vec<usize>,
     pub schema: SchemaRef,
-    pub nulls: Vec<String>,
+    pub habits: Habits,
     pub may_widen: bool,
     pub keeps_bad_rows: bool,
     pub has_limit: bool,
@@ -66,11 +83,14 @@ pub struct Parser {
 impl Parser {
     pub fn parse(&self, chunk: Chunk, number: u64) -> Result<Morsel> {
         let layout = &self.file.layout;
-        let records = Records::new(&chunk, layout.dialect, layout.names.len());
+        let records = Records::new(&chunk, layout.dialect, layout.widths());
         let is_scanning = number > self.first_misfit.load(Relaxed);
         let (mut errors, arrays) = self.parse_columns(&records, is_scanning)?;
         let literal_quote = layout.literal_quote(&records);
         self.file.quotes_are_data.fetch_or(literal_quote.is_some(), Relaxed);
+        let unnamed = |odd: &OddRecord| layout.width_needed(&records, odd).filter(|_| self.may_widen);
+        let least_width = records.odd.iter().filter_map(unnamed).max();
+        self.file.least_width.fetch_max(least_width.unwrap_or(0), Relaxed);
         let origin = |numbers| Origin {
             file: self.index,
             name: layout.input.name().clone(),
@@ -81,7 +101,9 @@ impl Parser {
             return Ok(Morsel::new(RecordBatch::new_empty(self.schema.clone()), origin(RowNumbers::From(0))));
         }
         if self.may_widen
-            && (literal_quote.is_some() || errors.iter().any(|(_, error)| error.kind() == ErrorKind::Misfit))
+            && (literal_quote.is_some()
+                || least_width.is_some()
+                || errors.iter().any(|(_, error)| error.kind() == ErrorKind::Misfit))
         {
             self.first_misfit.fetch_min(number, Relaxed);
         }
@@ -90,6 +112,11 @@ impl Parser {
                 "quotes around tab-separated fields were removed; if they are data, give --quote none";
             self.context.progress.tally("tsv_quotes", message, self.quoted_fields(&records));
         }
+        self.context.progress.tally(
+            "empty_rows",
+            "rows of nothing but delimiters or spaces, skipped",
+            records.empty_rows,
+        );
         let options = RecordBatchOptions::new().with_row_count(Some(records.rows.len()));
         let mut morsel = Morsel::new(
             RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)?,
@@ -103,6 +130,10 @@ impl Parser {
             morsel.rows_read += 1;
             let error = if quote_line == Some(odd.line) {
                 quote_misfit(odd.line).in_file(layout.input.name())
+            } else if unnamed(odd).is_some() {
+                Error::new(ErrorKind::Misfit, "an unnamed column has data")
+                    .in_file(layout.input.name())
+                    .at(Position::Line(odd.line))
             } else {
                 layout.explain(odd)
             };
@@ -127,15 +158,26 @@ impl Parser {
     fn parse_columns(&self, records: &Records, is_scanning: bool) -> Result<(RowErrors, Vec<ArrayRef>)> {
         let (mut builders, mut errors) = (Vec::new(), Vec::new());
         for &field in &self.wanted {
-            let (column, cells) =
-                (&self.file.columns[field], Cells { records, column: field, nulls: &self.nulls });
-            if self.may_widen && !column.is_given && column.guessed_from.is_undecided() {
+            let (column, cells) = (
+                &self.file.columns[field],
+                Cells {
+                    records,
+                    column: field,
+                    nulls: &self.file.layout.nulls,
+                    format: self.habits.format.as_ref(),
+                },
+            );
+            if self.may_widen && !column.is_given && self.habits.is_undecided(column.guessed_from) {
                 errors.extend(
                     self.first_decisive_row(column, cells).map(|row| (row, self.misfit(column, cells, row))),
                 );
             }
             if !is_scanning || column.data_type != DataType::Utf8 {
-                builders.push((column, cells, builder(cells, &column.data_type, column.is_given)?));
+                builders.push((
+                    column,
+                    cells,
+                    builder(cells, &column.data_type, &column.notation, column.is_given)?,
+                ));
             }
         }
         let rows = records.rows.len();
@@ -165,46 +207,56 @@ impl Parser {
         Ok((errors, arrays))
     }
 
-    /// For a column that was empty in the head: the first row that could make it something other than text.
+    /// For a column that the head left open: the first row that could make it something other than text.
     fn first_decisive_row(&self, column: &Column, cells: Cells) -> Option<usize> {
         // What other workers have seen depends on timing, which matters only if the job may stop early.
-        let mut evidence = if self.has_limit { Evidence::NONE } else { column.evidence() };
-        let mut decisive = None;
-        for (row, more) in cells.evidence().enumerate() {
-            if evidence.is_final() && !self.has_limit {
+        let mut evidence = if self.has_limit { column.guessed_from } else { column.evidence() };
+        let (mut decisive, mut is_final, mut judged) = (None, self.habits.is_final(evidence), Evidence::NONE);
+        for (row, more) in cells.evidence().enumerate().filter(|(_, more)| !more.is_nothing()) {
+            if is_final && !self.has_limit {
                 break;
             }
-            evidence |= more;
-            decisive = decisive.or((more.data_type() != DataType::Utf8).then_some(row));
+            if std::mem::replace(&mut judged, more) != more {
+                evidence |= more;
+                is_final = self.habits.is_final(evidence);
+                let own = self.habits.reading(column.guessed_from | more);
+                decisive = decisive.or((own.data_type != DataType::Utf8
+                    || own.doubt.is_some() && column.guessed_from.is_blank())
+                .then_some(row));
+            }
         }
         column.seen.fetch_or(evidence.0, Relaxed);
-        decisive.filter(|_| self.has_limit || !evidence.is_final())
+        decisive.filter(|_| self.has_limit || !is_final)
     }
 
     fn misfit(&self, column: &Column, cells: Cells, row: usize) -> Error {
-        let value = excerpt(&cells.records.value(cells.records.rows[row] as usize + cells.column));
+        let (value, own) = (excerpt(&cells.value(row)), cells.evidence().nth(row).unwrap_or(Evidence::TEXT));
         let (name, type_name) = (&column.name, type_name(&column.data_type));
-        let error = if let Some(settled) = &column.settled {
-            let own = cells.evidence().nth(row).map_or(DataType::Utf8, Evidence::data_type);
+        let wider = self.habits.reading(column.guessed_from | own);
+        let error = if let Some(doubt) = wider.doubt.filter(|_| column.is_given && !own.has(Evidence::TEXT)) {
+            Error::data(format!("{value} cannot be read as {type_name}, since {}", doubt.explained()))
+        } else if let Some(settled) = &column.settled {
             Error::data(format!("{value} does not fit {type_name}, its type in the dataset"))
-                .with_hint(settled.advice(name, &own))
+                .with_hint(settled.advice(name, &self.habits.reading(own).data_type))
         } else if column.is_given {
             Error::data(format!("{value} is not a valid {type_name}"))
                 .with_hint("Change --type, add --null, or give --rejects FILE")
         } else {
-            let wider = cells
-                .evidence()
-                .nth(row)
-                .map_or(DataType::Utf8, |more| (column.guessed_from | more).data_type());
-            let wider = if column.guessed_from == Evidence::NONE { DataType::Utf8 } else { wider };
+            let flag = match &wider {
+                _ if column.guessed_from.is_nothing() => format!("--type {name}=text"),
+                wider if wider.notation.mark != column.notation.mark => {
+                    format!("--type {name}=float64 --decimal-comma")
+                }
+                wider if wider.data_type == column.data_type => {
+                    format!("--type {name}={type_name} with --date-format")
+                }
+                wider => format!("--type {name}={}", crate::options::type_name(&wider.data_type)),
+            };
             Error::new(
                 ErrorKind::Misfit,
                 format!("{value} does not fit {type_name}, the type of the rows before it"),
             )
-            .with_hint(format!(
-                "Give the column's type, such as --type {name}={}",
-                crate::options::type_name(&wider)
-            ))
+            .with_hint(format!("Give the column's type, such as {flag}"))
         };
         error.in_column(name)
     }

@@ -1,7 +1,7 @@
 //! Where each field of a chunk starts.
 
 use std::borrow::Cow;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use marquet_flow::with_wide_registers;
 use marquet_table::RowNumbers;
@@ -22,6 +22,8 @@ pub struct Records<'a> {
     /// The quote, if any field has one.
     pub quote: Option<u8>,
     pub has_escapes: bool,
+    /// Records of nothing but delimiters and spaces, which are left out.
+    pub empty_rows: u64,
 }
 
 pub struct OddRecord {
@@ -38,7 +40,8 @@ pub enum Oddity {
 }
 
 impl<'a> Records<'a> {
-    pub fn new(chunk: &'a Chunk, dialect: Dialect, width: usize) -> Self {
+    /// A row may have any of `widths`, if its fields beyond the least are blank.
+    pub fn new(chunk: &'a Chunk, dialect: Dialect, widths: RangeInclusive<usize>) -> Self {
         let (starts, lines) = (Vec::with_capacity(chunk.text.len() / 6), RowNumbers::Listed(Vec::new()));
         let mut records = Self {
             text: &chunk.text,
@@ -48,6 +51,7 @@ impl<'a> Records<'a> {
             odd: Vec::new(),
             quote: None,
             has_escapes: false,
+            empty_rows: 0,
         };
         for piece in &chunk.pieces {
             if let Some(flaw) = piece.flaw {
@@ -63,7 +67,7 @@ impl<'a> Records<'a> {
                 #[inline(always)]
                 || records.find_fields(piece, dialect),
             );
-            records.sort_records(piece, &firsts, width, chunk.pieces.len() == 1);
+            records.sort_records(piece, &firsts, &widths, dialect.delimiter, chunk.pieces.len() == 1);
         }
         records
     }
@@ -102,14 +106,25 @@ impl<'a> Records<'a> {
         firsts
     }
 
-    fn sort_records(&mut self, piece: &Piece, firsts: &[u32], width: usize, is_only_piece: bool) {
+    fn sort_records(
+        &mut self,
+        piece: &Piece,
+        firsts: &[u32],
+        widths: &RangeInclusive<usize>,
+        delimiter: u8,
+        is_only_piece: bool,
+    ) {
+        let (width, text) = (*widths.start(), self.text);
+        let is_blank =
+            |bytes: Range<usize>| text[bytes].iter().all(|byte| *byte == delimiter || *byte == b' ');
         let (known_rows, known_odd) = (self.rows.len(), self.odd.len());
         let is_utf8 = |bytes: Range<usize>| simdutf8::basic::from_utf8(&self.text[bytes]).is_ok();
         let is_all_utf8 = is_utf8(piece.range.clone());
         self.rows.reserve(piece.lines as usize);
         for pair in firsts.windows(2) {
             let fields = pair[0] as usize..pair[1] as usize;
-            if fields.len() == width && width > 1 && is_all_utf8 {
+            let first = text[self.starts[fields.start] as usize];
+            if (fields.len() == width) & (width > 1) & is_all_utf8 & (first != delimiter) & (first != b' ') {
                 self.rows.push(pair[0]);
                 continue;
             }
@@ -120,9 +135,16 @@ impl<'a> Records<'a> {
             {
                 continue;
             }
-            if !is_all_utf8 && !is_utf8(bytes.clone()) {
+            let fits = || {
+                let is_empty =
+                    |field| matches!(&text[self.field(field)], b"\"\"") || is_blank(self.field(field));
+                widths.contains(&fields.len()) && fields.clone().skip(width).all(is_empty)
+            };
+            if width != 1 && is_blank(bytes.clone()) {
+                self.empty_rows += 1;
+            } else if !is_all_utf8 && !is_utf8(bytes.clone()) {
                 self.odd.push(OddRecord { bytes, line: 0, oddity: Oddity::Encoding });
-            } else if fields.len() != width {
+            } else if !fits() {
                 self.odd.push(OddRecord { bytes, line: 0, oddity: Oddity::Width(fields) });
             } else {
                 self.rows.push(pair[0]);

@@ -1,16 +1,19 @@
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
 
 use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
 use marquet_flow::{Context, ErrorKind, Result, Task, Tasks};
 use marquet_store::{Input, Pass};
 use marquet_table::{Hints, Morsel, Plan, Source, Split, find_column, tasks_of};
 
+use crate::habits::{Habits, Reading};
+use crate::head::{Head, Shown};
 use crate::infer::Evidence;
-use crate::layout::{Head, Layout};
+use crate::layout::{Layout, Learned};
 use crate::options::{parsed_as, type_name};
 use crate::parse::{Column, File, Parser};
+use crate::remarks::remark_on;
 use crate::{Delimiter, TextOptions};
 
 /// Types are guessed from this much of the first file, and from less of each other one.
@@ -41,6 +44,7 @@ pub struct TextSource {
     usual: Vec<Delimiter>,
     options: TextOptions,
     typing: Typing,
+    habits: Habits,
     bytes_per_field: usize,
 }
 
@@ -48,7 +52,7 @@ pub struct TextSource {
 struct Known {
     input: Input,
     usual: Delimiter,
-    quotes_are_data: bool,
+    learned: Learned,
 }
 
 impl TextSource {
@@ -59,24 +63,31 @@ impl TextSource {
         typing: Typing,
         context: &Context,
     ) -> Result<Self> {
-        let known = inputs.into_iter().map(|(input, usual)| Known { input, usual, quotes_are_data: false });
+        let known =
+            inputs.into_iter().map(|(input, usual)| Known { input, usual, learned: Learned::default() });
         Self::guess(known.collect(), HashMap::new(), options, typing, context)
     }
 
     fn guess(
         known: Vec<Known>,
-        mut evidence: HashMap<String, Evidence>,
+        evidence: HashMap<String, Evidence>,
         options: &TextOptions,
         typing: Typing,
         context: &Context,
     ) -> Result<Self> {
         let (mut layouts, mut names, mut bytes_per_field) = (Vec::new(), Vec::new(), usize::MAX);
+        let mut shown = HashMap::<String, Shown>::new();
         for (index, file) in known.iter().enumerate() {
             let head_bytes = if index == 0 { HEAD_BYTES } else { LATER_HEAD_BYTES };
             let (layout, head) =
                 file.read(head_bytes, options, context).map_err(|error| error.in_file(file.input.name()))?;
-            for (name, more) in layout.names.iter().zip(head.evidence) {
-                *evidence.entry(name.clone()).or_insert(Evidence::NONE) |= more;
+            for (name, more) in layout.names.iter().zip(head.columns) {
+                let all = shown.entry(name.clone()).or_default();
+                all.evidence |= more.evidence | evidence.get(name).copied().unwrap_or_default();
+                all.spoiler = all.spoiler.take().or(more.spoiler);
+                if all.sample.is_empty() {
+                    all.sample = more.sample;
+                }
             }
             names.extend(
                 layout
@@ -88,7 +99,16 @@ impl TextSource {
             bytes_per_field = bytes_per_field.min(head.bytes_per_field.max(1));
             layouts.push(layout);
         }
-        let columns = settle_types(&names, &evidence, options, &typing)?;
+        let delimiters: Vec<_> = layouts
+            .iter()
+            .filter(|layout| layout.names.len() > 1)
+            .map(|layout| layout.dialect.delimiter)
+            .collect();
+        let habits = Habits::new(options, &delimiters, shown.values().map(|shown| shown.evidence));
+        let mut seen = std::collections::HashSet::new();
+        names.retain(|name| seen.insert(name.clone()));
+        let columns = settle_types(&names, &shown, &habits, options, &typing)?;
+        remark_on(names.iter().map(|name| &*columns[name]), &context.progress);
         let mut files: Vec<Arc<File>> = Vec::new();
         for layout in layouts {
             let columns: Vec<_> = layout.names.iter().map(|name| columns[name].clone()).collect();
@@ -102,10 +122,16 @@ impl TextSource {
                 )),
             };
             let quotes_are_data = (layout.dialect.quote.is_none()).into();
-            files.push(Arc::new(File { layout, columns, schema, quotes_are_data }));
+            files.push(Arc::new(File {
+                least_width: layout.names.len().into(),
+                layout,
+                columns,
+                schema,
+                quotes_are_data,
+            }));
         }
         let usual = known.iter().map(|file| file.usual).collect();
-        Ok(Self { files, usual, options: options.clone(), typing, bytes_per_field })
+        Ok(Self { files, usual, options: options.clone(), typing, habits, bytes_per_field })
     }
 
     fn tasks(
@@ -132,17 +158,15 @@ impl TextSource {
                 .morsels
                 .refusal(wanted.len() * COLUMN_BYTES, &format!("parsing {} columns", wanted.len())));
         }
-        let mut chunker = file.layout.rows(
-            &self.options,
-            if may_widen || hints.reads_again { Pass::Repeatable } else { Pass::Last },
-            context,
-        )?;
+        let mut chunker = file
+            .layout
+            .rows(if may_widen || hints.reads_again { Pass::Repeatable } else { Pass::Last }, context)?;
         let parser = Arc::new(Parser {
             schema: Arc::new(file.schema.project(&wanted)?),
             file,
             index,
             wanted,
-            nulls: self.options.null.clone(),
+            habits: self.habits.clone(),
             may_widen,
             keeps_bad_rows: hints.keeps_bad_rows,
             has_limit: hints.limit.is_some(),
@@ -171,7 +195,8 @@ impl TextSource {
 impl Known {
     fn read(&self, head_bytes: usize, options: &TextOptions, context: &Context) -> Result<(Layout, Head)> {
         let read = |quotes_are_data| {
-            let layout = Layout::read(self.input.clone(), self.usual, options, quotes_are_data, context)?;
+            let learned = Learned { quotes_are_data, ..self.learned };
+            let mut layout = Layout::read(self.input.clone(), self.usual, options, learned, context)?;
             if quotes_are_data && options.quote.is_none() {
                 let message = "quotes in tab-separated text are kept as data, since not all of them enclose one field; \
                                if they should, give --quote '\"'";
@@ -180,7 +205,7 @@ impl Known {
             let head = layout.read_head(head_bytes, options, context)?;
             Ok((layout, head))
         };
-        read(self.quotes_are_data).or_else(|error: marquet_flow::Error| {
+        read(self.learned.quotes_are_data).or_else(|error: marquet_flow::Error| {
             if error.kind() == ErrorKind::Misfit { read(true) } else { Err(error) }
         })
     }
@@ -188,15 +213,14 @@ impl Known {
 
 fn settle_types(
     names: &[String],
-    evidence: &HashMap<String, Evidence>,
+    shown: &HashMap<String, Shown>,
+    habits: &Habits,
     options: &TextOptions,
     typing: &Typing,
 ) -> Result<HashMap<String, Arc<Column>>> {
-    let mut seen = std::collections::HashSet::new();
     let guessed: Fields = names
         .iter()
-        .filter(|name| seen.insert(*name))
-        .map(|name| Field::new(name, evidence[name].data_type(), true))
+        .map(|name| Field::new(name, habits.reading(shown[name].evidence).data_type, true))
         .collect();
     let mut given = HashMap::new();
     for (name, column_type) in &options.types {
@@ -220,11 +244,19 @@ fn settle_types(
         let data_type =
             given.cloned().or(fixed.map(|fixed| parsed_as(fixed.data_type()).unwrap_or(DataType::Utf8)));
         let data_type = data_type.unwrap_or(field.data_type().clone());
-        let name = field.name().clone();
+        let (name, Shown { evidence, sample, spoiler }) = (field.name().clone(), shown[field.name()].clone());
+        let Reading { mut notation, doubt, .. } = habits.reading(evidence);
+        if given.is_some() {
+            notation.format.clone_from(&habits.format);
+        }
         (
             name.clone(),
             Arc::new(Column {
-                guessed_from: evidence[&name],
+                guessed_from: evidence,
+                notation,
+                doubt,
+                sample,
+                spoiler,
                 name,
                 data_type,
                 is_given: given.is_some(),
@@ -239,6 +271,11 @@ fn settle_types(
 impl Source for TextSource {
     fn schemas(&self) -> Vec<SchemaRef> {
         self.files.iter().map(|file| file.schema.clone()).collect()
+    }
+
+    fn sample(&self, column: &str) -> &[String] {
+        let mut columns = self.files.iter().flat_map(|file| &file.columns);
+        columns.find(|known| known.name == column).map_or(&[], |known| &known.sample)
     }
 
     fn plan(&self, hints: &Hints, _: &Context) -> Result<Plan> {
@@ -262,20 +299,18 @@ impl Source for TextSource {
         let known = self.files.iter().zip(&self.usual).map(|(file, usual)| Known {
             input: file.layout.input.clone(),
             usual: *usual,
-            quotes_are_data: file.quotes_are_data.load(Relaxed),
+            learned: file.learned(),
         });
         // What was seen under the wrong quoting says nothing of the types.
-        let is_requoted = self
-            .files
-            .iter()
-            .any(|file| file.layout.is_quoting_guessed && file.quotes_are_data.load(Relaxed));
+        let is_requoted =
+            self.files.iter().any(|file| file.layout.is_quoting_guessed && file.learned().quotes_are_data);
         let mut evidence = HashMap::new();
         for column in self.files.iter().flat_map(|file| &file.columns).filter(|_| !is_requoted) {
-            let (old, new) = (&column.data_type, column.evidence().data_type());
+            let (old, new) = (&column.data_type, self.habits.reading(column.evidence()).data_type);
             if evidence.insert(column.name.clone(), column.evidence()).is_none()
                 && !column.is_given
                 && *old != new
-                && !column.guessed_from.is_undecided()
+                && !self.habits.is_undecided(column.guessed_from)
             {
                 let message = format!(
                     "column {:?} widened from {} to {}, which took a second read; --type avoids that",

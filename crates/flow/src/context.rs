@@ -78,6 +78,11 @@ impl Context {
         tempfile::tempfile_in(&*self.temp_dir).map_err(|error| self.spill_error(error))
     }
 
+    /// For a library that must open the file itself. Drop it as soon as that is done.
+    pub fn named_spill_file(&self) -> Result<tempfile::NamedTempFile> {
+        tempfile::NamedTempFile::new_in(&*self.temp_dir).map_err(|error| self.spill_error(error))
+    }
+
     pub fn spill_error(&self, error: std::io::Error) -> Error {
         let hint = "Give --temp-dir a directory with room for temporary files";
         Error::from(error).in_file(self.temp_dir.display()).with_hint(hint)

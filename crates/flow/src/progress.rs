@@ -87,6 +87,11 @@ impl Progress {
         self.notes.lock().entry((note.code, note.message.clone())).and_modify(add).or_insert(note);
     }
 
+    /// Takes back the notes with this code.
+    pub fn forget(&self, code: &str) {
+        self.notes.lock().retain(|(own, _), _| *own != code);
+    }
+
     /// The notes, in an order that does not depend on timing.
     pub fn notes(&self) -> Vec<Note> {
         self.notes.lock().values().cloned().collect()

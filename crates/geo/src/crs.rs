@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Bbox;
+use crate::wkt1::from_wkt1;
 
 /// A coordinate reference system. Coordinates are always x, y, whatever axis order it declares.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -133,9 +134,12 @@ fn from_wkt_or_proj(text: &str) -> Result<Crs, String> {
     if let Some(known) = epsg_utils::parse_wkt2(text).ok().and_then(|crs| Crs::epsg(crs.to_epsg()?).ok()) {
         return Ok(known);
     }
-    let definition = proj_wkt::parse_crs(text).map_err(|error| error.to_string())?;
-    Crs::epsg(definition.epsg() as i32)
-        .or_else(|_| proj_wkt::to_projjson(&definition).map_err(|error| error.to_string())?.parse())
+    let definition = proj_wkt::parse_crs(text).map_err(|error| error.to_string());
+    let coded = definition.as_ref().ok().and_then(|definition| Crs::epsg(definition.epsg() as i32).ok());
+    match coded.or_else(|| from_wkt1(text)) {
+        Some(crs) => Ok(crs),
+        None => proj_wkt::to_projjson(&definition?).map_err(|error| error.to_string())?.parse(),
+    }
 }
 
 fn crs84() -> Value {

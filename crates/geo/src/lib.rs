@@ -11,8 +11,10 @@ mod order;
 mod rectangle;
 mod reproject;
 mod shape;
+mod text;
 mod walk;
 mod wkt;
+mod wkt1;
 
 pub use bbox::Bbox;
 pub use crs::Crs;
@@ -24,5 +26,6 @@ pub use order::SpatialOrder;
 pub use rectangle::intersects_box;
 pub use reproject::{Change, DatumShift, Handling, Reprojection};
 pub use shape::{Shape, ShapeBuilder};
+pub use text::{looks_like_geometry, text_to_wkb};
 pub use walk::{POINT_LEN, Part, Path, WkbError, point_wkb, to_iso, walk};
 pub use wkt::{wkb_to_wkt, wkt_to_wkb};

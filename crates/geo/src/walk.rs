@@ -30,7 +30,10 @@ impl fmt::Display for WkbError {
             Self::TrailingBytes => write!(f, "bytes follow the end of the geometry"),
             Self::ByteOrder(byte) => write!(f, "{byte} is not a byte order"),
             Self::Type(code) if code % 1000 > 7 && code % 1000 <= 17 && *code < 4000 => {
-                write!(f, "type {code} is a curve or surface, which GeoParquet cannot hold")
+                write!(
+                    f,
+                    "type {code} is a curve or surface, which GeoParquet cannot hold (ogr2ogr -nlt CONVERT_TO_LINEAR straightens curves)"
+                )
             }
             Self::Type(code) => write!(f, "{code} is not a geometry type"),
             Self::Member => write!(f, "a multi-geometry holds a member of another type"),

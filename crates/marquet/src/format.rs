@@ -10,11 +10,15 @@ use marquet_flow::{Context, Error, Result};
 use marquet_ipc::{ArrowSink, ArrowSource};
 use marquet_json::{Form, JsonOptions, JsonSource, json_sink};
 use marquet_parquet::{ParquetOptions, ParquetSink, ParquetSource, add_geo_key};
-use marquet_store::{Input, Location, Output, Wrapper};
+use marquet_store::{Input, Location, Output, Storage, Wrapper};
 use marquet_table::json::{Provenance, Records};
 use marquet_table::{Sink, Source};
+use marquet_vector::{
+    FLATGEOBUF_MAGIC, GEOPACKAGE_MAGIC, Kind, SHAPEFILE_MAGIC, VectorOptions, VectorSource,
+};
 use serde::{Deserialize, Serialize};
 
+use crate::archives::{is_zip, workbook};
 use crate::{ReadOptions, WriteOptions};
 
 /// A file format.
@@ -37,13 +41,21 @@ pub enum Format {
     Parquet,
     /// Arrow IPC, as a file or a stream.
     Arrow,
+    /// A `.shp` with the files beside it. It is only read.
+    Shapefile,
+    /// One layer of a GeoPackage. It is only read.
+    #[serde(rename = "geopackage")]
+    GeoPackage,
+    /// FlatGeobuf, which is only read.
+    #[serde(rename = "flatgeobuf")]
+    FlatGeobuf,
     /// Map tiles, which are written and inspected, but not read as rows.
     #[serde(rename = "pmtiles")]
     PmTiles,
 }
 
 /// Each format's own name comes first.
-const EXTENSIONS: [(Format, &[&str]); 8] = [
+const EXTENSIONS: [(Format, &[&str]); 11] = [
     (Format::Csv, &["csv"]),
     (Format::Tsv, &["tsv", "tab"]),
     (Format::Json, &["json", "ndjson", "jsonl"]),
@@ -51,11 +63,18 @@ const EXTENSIONS: [(Format, &[&str]); 8] = [
     (Format::GeoJson, &["geojson", "geojsonl", "geojsons", "geojsonseq"]),
     (Format::Parquet, &["parquet", "geoparquet", "parq", "pq"]),
     (Format::Arrow, &["arrow", "arrows", "feather", "ipc"]),
+    (Format::Shapefile, &["shp", "shapefile"]),
+    (Format::GeoPackage, &["gpkg", "geopackage"]),
+    (Format::FlatGeobuf, &["fgb", "flatgeobuf"]),
     (Format::PmTiles, &["pmtiles"]),
 ];
 
 /// Text that is not delimited would otherwise be read as if it were.
-const OTHER_TEXT: [&str; 4] = ["xml", "gml", "kml", "html"];
+const OTHER_TEXT: [&str; 5] = ["xml", "gml", "kml", "gpx", "html"];
+pub(crate) const SHAPEFILE_PARTS: [&str; 7] = ["dbf", "shx", "prj", "cpg", "qix", "sbn", "sbx"];
+/// How an Excel workbook from before 2007 starts.
+const OLD_WORKBOOK: &[u8] = &[0xd0, 0xcf, 0x11, 0xe0];
+const OTHER_OUTPUTS: &str = "marquet writes .parquet, .csv, .tsv, .json, .geojson, .arrow and .pmtiles, which --to also names; ogr2ogr converts those to other formats";
 
 impl FromStr for Format {
     type Err = Error;
@@ -65,7 +84,7 @@ impl FromStr for Format {
             EXTENSIONS.iter().find(|(_, names)| names.iter().any(|name| text.eq_ignore_ascii_case(name)));
         known.map(|(format, _)| *format).ok_or_else(|| {
             Error::usage(format!(
-                "{text:?} is not a format: use csv, tsv, json, stac, geojson, parquet, arrow or pmtiles"
+                "{text:?} is not a format: use csv, tsv, json, stac, geojson, parquet, arrow, shp, gpkg, fgb or pmtiles"
             ))
         })
     }
@@ -96,38 +115,54 @@ impl Format {
         // A header line may also start with these letters, but no page or footer follows them with a printable byte.
         let is_parquet = matches!(magic, [b'P', b'A', b'R', b'1', next, ..] if !next.is_ascii_graphic() && !next.is_ascii_whitespace());
         let is_tiles = matches!(magic.strip_prefix(marquet_tiles::MAGIC), Some([..b'\t', ..]));
-        is_parquet
-            .then_some(Self::Parquet)
-            .or(is_arrow.then_some(Self::Arrow))
-            .or(is_tiles.then_some(Self::PmTiles))
+        let known = [
+            (is_parquet, Self::Parquet),
+            (is_arrow, Self::Arrow),
+            (is_tiles, Self::PmTiles),
+            (magic.starts_with(SHAPEFILE_MAGIC), Self::Shapefile),
+            (magic.starts_with(GEOPACKAGE_MAGIC), Self::GeoPackage),
+            (magic.starts_with(FLATGEOBUF_MAGIC), Self::FlatGeobuf),
+        ];
+        known.into_iter().find_map(|(is_this, format)| is_this.then_some(format))
     }
 
-    /// A Parquet name is trusted, since the footer is about to confirm it; otherwise the first bytes win.
-    pub(crate) fn of_input(input: &Input, context: &Context) -> Result<Self> {
+    /// A Parquet name is trusted, since the footer is about to confirm it; otherwise the first bytes win. `None` is a
+    /// zip archive.
+    pub(crate) fn of_input(input: &Input, context: &Context) -> Result<Option<Self>> {
         let location = &input.file().location;
         let named = Self::from_name(location);
         if named == Some(Self::Parquet) || input.is_api() {
-            return Ok(if input.is_api() { Self::Json } else { Self::Parquet });
+            return Ok(Some(if input.is_api() { Self::Json } else { Self::Parquet }));
         }
-        let magic = input.magic(context)?;
-        let other = extension(location).filter(|extension| OTHER_TEXT.contains(&extension.as_str()));
-        match (Self::from_magic(&magic).or(named).or(looks_like_json(&magic).then_some(Self::Json)), other) {
-            _ if magic.starts_with(b"PK\x03\x04") => {
-                Err(Error::data("it is a zip archive or an Excel workbook")
-                    .with_hint("Unpack it, or save it as CSV"))
+        let (magic, extension) = (input.magic(context)?, extension(location).unwrap_or_default());
+        match Self::from_magic(&magic).or(named).or(looks_like_json(&magic).then_some(Self::Json)) {
+            _ if is_zip(&magic) => Ok(None),
+            _ if magic.starts_with(OLD_WORKBOOK) => Err(workbook()),
+            _ if SHAPEFILE_PARTS.contains(&extension.as_str()) => {
+                Err(Error::usage("it is one part of a Shapefile").with_hint("Give the .shp"))
             }
-            (None, Some(other)) => Err(Error::data(format!(".{other} files cannot be read"))
-                .with_hint("If it is delimited text, give --from csv")),
-            (format, _) => Ok(format.unwrap_or(Self::Csv)),
+            None if OTHER_TEXT.contains(&extension.as_str()) => {
+                Err(Error::data(format!(".{extension} files cannot be read"))
+                    .with_hint("ogr2ogr converts many formats; if it is delimited text, give --from csv"))
+            }
+            format => Ok(Some(format.unwrap_or(Self::Csv))),
+        }
+    }
+
+    pub(crate) fn vector(self) -> Option<Kind> {
+        match self {
+            Self::Shapefile => Some(Kind::Shapefile),
+            Self::GeoPackage => Some(Kind::GeoPackage),
+            Self::FlatGeobuf => Some(Kind::FlatGeobuf),
+            _ => None,
         }
     }
 
     pub(crate) fn of_output(location: &Location, options: &WriteOptions) -> Result<Self> {
         let format =
             options.to.or_else(|| Self::from_name(location)).or(location.is_stream().then_some(Self::Csv));
-        let format = format.ok_or_else(|| {
-            Error::usage("its name does not say which format to write")
-                .with_hint("End it in .parquet, .csv, .tsv, .json, .geojson or .arrow, or give --to")
+        let format = format.filter(|format| format.vector().is_none()).ok_or_else(|| {
+            Error::usage("its name is not that of a format that can be written").with_hint(OTHER_OUTPUTS)
         })?;
         if !format.is_text() && !format.is_json() && Wrapper::split_name(&location.name()).1.is_some() {
             return Err(Error::usage("only text is compressed as a whole")
@@ -187,11 +222,15 @@ impl Format {
         options: &ReadOptions,
         typing: Typing,
         json: Option<JsonOptions>,
+        storage: &Storage,
         context: &Context,
     ) -> Result<Arc<dyn Source>> {
         let (format, first) = &files[0];
         if let Some((_, other)) = files.iter().find(|(other, _)| {
-            other != format && !(other.is_text() && format.is_text() || other.is_json() && format.is_json())
+            other != format
+                && !(other.is_text() && format.is_text()
+                    || other.is_json() && format.is_json()
+                    || other.vector().and(format.vector()).is_some())
         }) {
             return Err(Error::usage(format!(
                 "{} and {} are of different formats",
@@ -200,14 +239,15 @@ impl Format {
             )));
         }
         let text = options.text();
-        let of_delimited = if format.is_json() {
+        let takes_types = format.is_json() || format.vector().is_some();
+        let of_delimited = if takes_types {
             TextOptions { encoding: None, types: Vec::new(), chunk_bytes: None, ..text }
         } else {
             text
         };
         if !format.is_text() && of_delimited != TextOptions::default() {
             let options =
-                if format.is_json() { "--null and --delimiter" } else { "--type, --null and --delimiter" };
+                if takes_types { "--null and --delimiter" } else { "--type, --null and --delimiter" };
             return Err(Error::usage(format!(
                 "it is not delimited text, so options such as {options} do not apply"
             ))
@@ -221,6 +261,22 @@ impl Format {
                 json.ok_or_else(|| Error::internal("JSON has no options"))?,
                 context,
             )?),
+            Self::Shapefile | Self::GeoPackage | Self::FlatGeobuf => {
+                let inputs =
+                    files.iter().filter_map(|(format, input)| Some((format.vector()?, input.clone())));
+                let vector = VectorOptions {
+                    layer: options.layer.clone(),
+                    encoding: options.encoding.clone(),
+                    types: options
+                        .types
+                        .iter()
+                        .map(|given| (given.0.clone(), given.1.data_type().clone()))
+                        .collect(),
+                    may_widen: matches!(typing, Typing::Widening),
+                    schema: if let Typing::Fixed(schema) = typing { Some(schema) } else { None },
+                };
+                Arc::new(VectorSource::open(inputs.collect(), &vector, storage, context)?)
+            }
             Self::PmTiles => {
                 return Err(Error::usage("map tiles cannot be read as rows")
                     .in_file(first.name())
@@ -251,7 +307,9 @@ impl Format {
         let target = &output.target().clone();
         Ok(match self {
             Self::Parquet => Box::new(ParquetSink::new(output, schema, &options.parquet(), context)?),
-            Self::PmTiles => return Err(Error::internal("tiles are one archive, with a sink of its own")),
+            Self::Shapefile | Self::GeoPackage | Self::FlatGeobuf | Self::PmTiles => {
+                return Err(Error::internal("this format has no sink for tables"));
+            }
             Self::Arrow if target.is_stream() || extension(target).as_deref() == Some("arrows") => {
                 Box::new(ArrowSink::stream(output, schema)?)
             }

@@ -10,14 +10,15 @@ use marquet_dataset::{DATASET_KEY, declared_keys, with_dataset_key};
 use marquet_flow::{Context, Error, Result};
 use marquet_geo::{Bbox, Crs};
 use marquet_json::JsonOptions;
-use marquet_parquet::take_geo_key;
+use marquet_parquet::{ParquetSource, take_geo_key};
 use marquet_table::{
     DOWNLOAD_KEY, Details, Geometry, Projection, Source, find_column, geometry_columns, primary_geometry,
     unite_schemas, with_key,
 };
 
+use crate::detect::Detected;
 use crate::listing::Files;
-use crate::{Format, Options, SelectOptions};
+use crate::{Format, Job, Options, ReadOptions, SelectOptions};
 
 pub struct Inputs {
     pub files: Files,
@@ -32,27 +33,32 @@ pub struct Inputs {
     pub keys: RecordBatch,
     /// False if a column comes from the path in some files and is stored in others.
     pub keys_are_certain: bool,
+    pub detected: Option<Detected>,
+    /// The schema was given.
+    pub is_fixed: bool,
     /// The keys whose types the files hold or declare.
     typed_keys: Vec<String>,
 }
 
 impl Inputs {
     /// With [`Typing::Fixed`], that schema stands for the union.
-    pub fn open(
-        files: Files,
-        options: &Options,
-        typing: Typing,
-        json: Option<JsonOptions>,
-        context: &Context,
-    ) -> Result<Self> {
+    pub fn open(files: Files, typing: Typing, json: Option<JsonOptions>, job: &Job) -> Result<Self> {
         let fixed = if let Typing::Fixed(schema) = &typing { Some(schema.clone()) } else { None };
-        let source = Format::open(&files.inputs, &options.read, typing, json, context)?;
-        Self::new(files, source, fixed, options, context)
+        let source =
+            Format::open(&files.inputs, &job.options.read, typing, json, &job.storage, &job.context)?;
+        Self::new(files, source, fixed, &job.options, &job.context)
     }
 
     /// The files of a dataset as they are.
     pub fn of_parquet(files: Files, context: &Context) -> Result<Self> {
-        Self::open(files, &Options::default(), Typing::FromHead, None, context)
+        let source =
+            ParquetSource::open(files.inputs.iter().map(|(_, input)| input.clone()).collect(), context)?;
+        Self::new(files, Arc::new(source), None, &Options::default(), context)
+    }
+
+    /// The options for reading, with the geometry that was found.
+    pub fn read_options(&self, given: &ReadOptions) -> ReadOptions {
+        self.detected.as_ref().map_or_else(|| given.clone(), |detected| detected.applied_to(given))
     }
 
     pub fn check_within(&self, schema: &Schema, told: Option<&Crs>) -> Result<()> {
@@ -69,6 +75,7 @@ impl Inputs {
     pub fn revised(self, options: &Options, context: &Context) -> Result<Self> {
         Ok(Self {
             extents: self.extents,
+            detected: self.detected,
             ..Self::new(self.files, self.source.revised(context)?, None, options, context)?
         })
     }
@@ -81,14 +88,17 @@ impl Inputs {
         context: &Context,
     ) -> Result<Self> {
         let (stored, mut schemas, mut known) = (source.schemas(), Vec::<SchemaRef>::new(), HashMap::new());
-        for (index, (schema, (_, input))) in stored.iter().zip(&files.inputs).enumerate() {
+        for (index, (schema, (format, input))) in stored.iter().zip(&files.inputs).enumerate() {
             let repeated = schemas.get(*known.entry(Arc::as_ptr(schema)).or_insert(index)).cloned();
-            let told = repeated
-                .map_or_else(|| as_told(&take_geo_key(&without_dataset_key(schema))?, options, context), Ok);
+            let told = repeated.map_or_else(
+                || as_told(&take_geo_key(&without_dataset_key(schema))?, format.is_text(), options, context),
+                Ok,
+            );
             schemas.push(told.map_err(|error| error.in_file(input.name()))?);
         }
         let geometries = in_one_crs(&mut schemas, options.select.dst_crs.is_some())?;
         let names = files.inputs.iter().map(|(_, input)| &**input.name());
+        let is_fixed = fixed.is_some();
         let united = fixed.map_or_else(|| unite_schemas(names.zip(&schemas), &context.progress), Ok)?;
         let united = without_download_unless_whole(united, &options.select);
         let declared = declared_keys(&stored)?;
@@ -112,10 +122,23 @@ impl Inputs {
             source,
             geometries,
             extents: None,
+            detected: None,
+            is_fixed,
             keys,
             keys_are_certain,
             typed_keys,
         })
+    }
+
+    /// That of a geometry column in its own CRS, if every file gives it.
+    pub fn extent(&self, column: &str) -> Option<Bbox> {
+        let mut extents = (0..self.files.inputs.len()).map(|file| self.source.extent(file, column));
+        extents.try_fold(Bbox::EMPTY, |all, extent| Some(all.union(&extent?))).filter(|all| !all.is_empty())
+    }
+
+    /// If every file says.
+    pub fn rows(&self) -> Option<u64> {
+        (0..self.files.inputs.len()).map(|file| self.source.rows(file)).sum()
     }
 
     pub fn has_typed_key(&self, name: &String) -> bool {
@@ -220,9 +243,9 @@ pub fn with_keys(stored: &Schema, keys: &RecordBatch) -> Schema {
 }
 
 /// Applies `--geometry-column` and `--src-crs` to a file's own geometry.
-fn as_told(schema: &SchemaRef, options: &Options, context: &Context) -> Result<SchemaRef> {
+fn as_told(schema: &SchemaRef, is_text: bool, options: &Options, context: &Context) -> Result<SchemaRef> {
     let read = &options.read;
-    if !read.xy.is_empty() || read.wkt.is_some() {
+    if is_text || !read.xy.is_empty() || read.wkt.is_some() {
         return Ok(schema.clone());
     }
     let is_binary = |field: &Field| {

@@ -171,18 +171,17 @@ impl Job {
         if self.options.read.given.is_some() {
             return Ok(Files { output: target.cloned(), ..Files::of_tables() });
         }
-        let Scope::Part(split) = &self.scope else {
-            let finder = Finder {
-                storage: &self.storage,
-                context: &self.context,
-                from: self.options.read.from,
-                target,
-                searches: !self.options.read.search.is_empty(),
-                rejects: self.rejects.as_ref(),
-            };
-            return finder.find(self.locations(), filter);
+        let finder = Finder {
+            storage: &self.storage,
+            context: &self.context,
+            from: self.options.read.from,
+            layer: self.options.read.layer.as_deref(),
+            target,
+            searches: !self.options.read.search.is_empty(),
+            rejects: self.rejects.as_ref(),
         };
-        let input = (split.format, self.storage.open(split.file.clone())?);
+        let Scope::Part(split) = &self.scope else { return finder.find(self.locations(), filter) };
+        let input = finder.recognised(self.storage.open(split.file.clone())?, split.format)?;
         Ok(Files { is_complete: false, ..Files::new(vec![split.path.clone()], vec![input]) })
     }
 
@@ -239,14 +238,22 @@ impl Job {
     }
 
     pub(crate) fn open_inputs(&self, files: Files, typing: Typing) -> Result<Inputs> {
-        let (options, context) = (&self.options, &self.context);
+        let mut inputs = self.open_as_told(files, typing)?;
+        if self.is_whole() && inputs.detected.is_none() && !inputs.is_fixed {
+            inputs.detected = self.detect(&inputs)?;
+        }
+        Ok(inputs)
+    }
+
+    fn open_as_told(&self, files: Files, typing: Typing) -> Result<Inputs> {
+        let options = &self.options;
         let (given, json_schemas) = match &typing {
             Typing::Fixed(schema) => (Some(schema.clone()), Default::default()),
             _ => self.given_schemas()?,
         };
         if files.inputs[0].0.is_json() {
             let json = self.json_options(&files, given, json_schemas)?;
-            return Inputs::open(files, options, typing, Some(json), context);
+            return Inputs::open(files, typing, Some(json), self);
         }
         if json_schemas.uses_extensions
             || !json_schemas.given.is_empty()
@@ -255,8 +262,18 @@ impl Job {
             return Err(Error::usage("JSON Schemas and --collection-file apply only to JSON input"));
         }
         let Some(given) = given.filter(|_| self.is_whole()) else {
-            return Inputs::open(files, options, typing, None, context);
+            return Inputs::open(files, typing, None, self);
         };
+        if let Some((name, _)) = primary_geometry(&given)?.filter(|_| files.inputs[0].0.is_text())
+            && let Some(detected) =
+                self.detect(&Inputs::open(files.clone(), Typing::FromHead, None, self)?)?
+        {
+            let detected = detected.named(name);
+            let told = self.with(Options { read: detected.applied_to(&options.read), ..options.clone() });
+            let mut inputs = told.open_as_told(files, typing)?;
+            inputs.detected = Some(detected);
+            return Ok(inputs);
+        }
         let is_made = |field: &Arc<Field>| {
             (!options.read.xy.is_empty() || options.read.wkt.is_some())
                 && matches!(Geometry::of(field), Ok(Some(_)))
@@ -265,7 +282,7 @@ impl Job {
         let fields: Fields =
             given.fields().iter().filter(|field| !is_made(field)).cloned().chain(wkt).collect();
         let given = Arc::new(Schema::new(fields).with_metadata(given.metadata().clone()));
-        let inputs = Inputs::open(files, options, Typing::Fixed(given.clone()), None, context)?;
+        let inputs = Inputs::open(files, Typing::Fixed(given.clone()), None, self)?;
         inputs.check_within(&given, options.read.src_crs.as_ref()).map(|()| inputs)
     }
 

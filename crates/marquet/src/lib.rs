@@ -22,9 +22,11 @@
 
 #![warn(missing_docs)]
 
+mod archives;
 mod check;
 mod covering;
 mod dataset;
+mod detect;
 mod explain;
 mod extent;
 mod format;
@@ -59,7 +61,7 @@ pub use explain::Explanation;
 pub use format::Format;
 pub use inspect::{ColumnInfo, Difference, GeometryInfo, Inspection, Layout, Variant};
 pub use job::Job;
-pub use marquet_csv::{ColumnType, Delimiter, Quote};
+pub use marquet_csv::{ColumnType, DateFormat, Delimiter, Quote};
 pub use marquet_flow::{ByteSize, Cancel, Counter, Error, ErrorKind, Note, Position, Progress, Result};
 pub use marquet_geo::{Bbox, Crs, SpatialOrder};
 pub use marquet_parquet::{Codec, GeoParquetVersion};

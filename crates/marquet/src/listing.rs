@@ -8,7 +8,8 @@ use marquet_json::is_api_url;
 use marquet_store::{Input, Listing, Location, Storage};
 
 use crate::Format;
-use crate::format::extension;
+use crate::archives::{self, is_named_zip};
+use crate::format::{SHAPEFILE_PARTS, extension};
 use crate::target::Target;
 
 /// The files that a job will open.
@@ -84,6 +85,7 @@ pub struct Finder<'a> {
     pub storage: &'a Storage,
     pub context: &'a Context,
     pub from: Option<Format>,
+    pub layer: Option<&'a str>,
     /// A directory or glob never includes one of the job's outputs.
     pub target: Option<&'a Target>,
     pub rejects: Option<&'a Location>,
@@ -110,13 +112,9 @@ impl Finder<'_> {
             kept.map(|file| (file.path, file.in_output, file.input)).collect();
         let with_format = |(index, input): (usize, Input)| {
             // Among many files, a known extension saves a request for each.
-            let format = self.from.or(Format::from_name(&input.file().location).filter(|_| index > 0));
-            Ok((
-                format
-                    .map_or_else(|| Format::of_input(&input, self.context), Ok)
-                    .map_err(|error| error.in_file(input.name()))?,
-                input,
-            ))
+            let (named, name) =
+                (Format::from_name(&input.file().location).filter(|_| index > 0), input.name().clone());
+            self.recognised(input, named).map_err(|error| error.in_file(name))
         };
         Ok(Files {
             inputs: inputs.into_iter().enumerate().map(with_format).collect::<Result<_>>()?,
@@ -128,6 +126,29 @@ impl Finder<'_> {
             roots_in_output,
             output: self.target.cloned(),
         })
+    }
+
+    /// An input with its format. A zip archive gives way to its member.
+    pub fn recognised(&self, input: Input, named: Option<Format>) -> Result<(Format, Input)> {
+        let format_of = |input: &Input, named: Option<Format>| match self
+            .from
+            .filter(|_| !is_named_zip(&input.file().location))
+            .or(named)
+        {
+            None => Format::of_input(input, self.context),
+            known => Ok(known),
+        };
+        match format_of(&input, named)? {
+            Some(format) if self.layer.is_some() && format != Format::GeoPackage => {
+                Err(Error::usage("--layer applies to a GeoPackage or a zip archive"))
+            }
+            Some(format) => Ok((format, input)),
+            None => {
+                let member = archives::member(input, self.layer, self.context)?;
+                let nested = || Error::data("it holds another zip archive").with_hint("Unpack it first");
+                Ok((format_of(&member, None)?.ok_or_else(nested)?, member))
+            }
+        }
     }
 
     /// An API is not probed as a file is, since its answer depends on the search.
@@ -193,22 +214,33 @@ impl Finder<'_> {
         Ok((found, roots))
     }
 
-    /// The Parquet files if there are any, or else JSON or the other known formats, whichever are more.
+    /// The Parquet files if there are any, or else the commonest kind of data, or else the zip archives.
     fn without_side_files(&self, listing: Listing) -> Result<Vec<(String, Input)>> {
-        let (from, known) = (self.from, with_formats(listing, self.from, self.context)?);
-        let family = |format: Format| (format == Format::Parquet, format.is_json());
-        let count = |wanted| known.iter().filter(|(format, _)| format.map(family) == Some(wanted)).count();
-        let wanted = from.map_or_else(
-            || {
-                (
-                    count((true, false)) > 0,
-                    count((true, false)) == 0 && count((false, true)) > count((false, false)),
-                )
-            },
-            family,
-        );
-        let (data, others): (Vec<_>, Vec<_>) =
-            known.into_iter().partition(|(format, _)| format.map(family) == Some(wanted));
+        let known = with_formats(listing, self.from, self.context)?;
+        let family_of = |(format, (_, input)): &Recognised| {
+            format.map(Family::of).or(is_named_zip(&input.file().location).then_some(Family::Zip))
+        };
+        let rank = |family: &Family| {
+            let count = known.iter().filter(|file| family_of(file) == Some(*family)).count();
+            (
+                count > 0,
+                self.from.map(Family::of) == Some(*family),
+                *family == Family::Parquet,
+                *family != Family::Zip,
+                count,
+            )
+        };
+        let families = [Family::Zip, Family::Json, Family::Other, Family::Vector, Family::Parquet];
+        let is_allowed = |family: &Family| {
+            *family == Family::Zip || self.from.is_none_or(|from| Family::of(from) == *family)
+        };
+        let wanted = families.into_iter().filter(is_allowed).max_by_key(rank);
+        let (data, mut others): (Vec<_>, Vec<_>) =
+            known.into_iter().partition(|file| family_of(file) == wanted);
+        let is_part = |input: &Input| {
+            extension(&input.file().location).is_some_and(|own| SHAPEFILE_PARTS.contains(&own.as_str()))
+        };
+        others.retain(|(_, (_, input))| wanted != Some(Family::Vector) || !is_part(input));
         if let Some((_, (_, example))) = others.first() {
             self.context.progress.note(
                 "skipped_files",
@@ -220,6 +252,27 @@ impl Finder<'_> {
             );
         }
         Ok(data.into_iter().map(|(_, file)| file).collect())
+    }
+}
+
+/// Formats that can be read as one table.
+#[derive(Clone, Copy, PartialEq)]
+enum Family {
+    Parquet,
+    Vector,
+    Json,
+    Other,
+    Zip,
+}
+
+impl Family {
+    fn of(format: Format) -> Self {
+        match format {
+            Format::Parquet => Self::Parquet,
+            _ if format.vector().is_some() => Self::Vector,
+            _ if format.is_json() => Self::Json,
+            _ => Self::Other,
+        }
     }
 }
 

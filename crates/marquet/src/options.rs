@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use marquet_csv::{ColumnType, Delimiter, Quote, TextOptions};
+use marquet_csv::{ColumnType, DateFormat, Delimiter, Mark, Quote, TextOptions};
 use marquet_flow::{ByteSize, Error, Limits, Result};
 use marquet_geo::{Bbox, Crs};
 use marquet_parquet::{Codec, GeoParquetVersion, ParquetOptions};
@@ -48,7 +48,7 @@ pub struct Options {
 #[serde(default)]
 #[non_exhaustive]
 pub struct ReadOptions {
-    /// The input's format: csv, tsv, json, stac, geojson, parquet or arrow. By default its name and first bytes decide
+    /// The input's format: csv, tsv, json, stac, geojson, parquet, arrow, shp, gpkg or fgb. By default its name and first bytes decide
     #[cfg_attr(feature = "clap", arg(long, value_name = "FORMAT"))]
     pub from: Option<Format>,
     /// The text's encoding, such as latin-1. By default UTF-8, or what a byte-order mark says
@@ -63,16 +63,22 @@ pub struct ReadOptions {
     /// The first row is data; the columns are named column_1, column_2 and so on
     #[cfg_attr(feature = "clap", arg(long))]
     pub no_header: bool,
-    /// Lines to skip before the header
-    #[cfg_attr(
-        feature = "clap",
-        arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)
-    )]
-    pub skip_rows: u64,
+    /// Lines to skip before the header. By default a title is recognised
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
+    pub skip_rows: Option<u64>,
+    /// Numbers are written 1.234,5
+    #[cfg_attr(feature = "clap", arg(long, conflicts_with = "decimal_point"))]
+    pub decimal_comma: bool,
+    /// Numbers are written 1,234.5
+    #[cfg_attr(feature = "clap", arg(long))]
+    pub decimal_point: bool,
+    /// How dates are written, such as %d/%m/%Y or '%m/%d/%y %H:%M'
+    #[cfg_attr(feature = "clap", arg(long, value_name = "PATTERN"))]
+    pub date_format: Option<DateFormat>,
     /// Text that means null in every column; may be repeated
     #[cfg_attr(feature = "clap", arg(long, value_name = "TEXT", allow_negative_numbers = true))]
     pub null: Vec<String>,
-    /// A text or JSON column's type, such as zip=text or price=decimal(9,2); may be repeated
+    /// A column's type in any input but Parquet and Arrow, such as zip=text or price=decimal(9,2); may be repeated
     #[cfg_attr(feature = "clap", arg(long = "type", value_name = "COL=TYPE"))]
     pub types: Vec<Setting<ColumnType>>,
     /// A Parquet or Arrow file, or what `inspect --schema` prints, whose columns all rows must fit. Or, for JSON,
@@ -102,10 +108,13 @@ pub struct ReadOptions {
     #[cfg_attr(feature = "clap", arg(long, value_name = "FILE"))]
     #[serde(skip)]
     pub rejects: Option<String>,
-    /// Make points from two columns, which are kept
+    /// The layer of a GeoPackage, or the file in a zip archive, where there are several
+    #[cfg_attr(feature = "clap", arg(long, value_name = "NAME"))]
+    pub layer: Option<String>,
+    /// Make points from two columns, which are kept. In text, a pair such as lon and lat is found
     #[cfg_attr(feature = "clap", arg(long, value_name = "LON,LAT", value_delimiter = ','))]
     pub xy: Vec<String>,
-    /// Make geometry from a column of WKT, which it replaces
+    /// Make geometry from a column of WKT or hex WKB, which it replaces
     #[cfg_attr(feature = "clap", arg(long, value_name = "COL"))]
     pub wkt: Option<String>,
     /// The input's CRS, in place of any that it declares. --xy and --wkt assume EPSG:4326
@@ -118,6 +127,9 @@ pub struct ReadOptions {
     #[doc(hidden)]
     #[cfg_attr(feature = "clap", arg(skip))]
     pub chunk_bytes: Option<usize>,
+    /// Set if `xy` or `wkt` was not given, but found.
+    #[cfg_attr(feature = "clap", arg(skip))]
+    pub(crate) is_detected: bool,
     /// Set by a job that adds to a dataset.
     #[cfg_attr(feature = "clap", arg(skip))]
     #[serde(skip)]
@@ -167,7 +179,7 @@ pub struct SelectOptions {
     /// Leave out these columns
     #[cfg_attr(feature = "clap", arg(long, value_name = "COLS", value_delimiter = ','))]
     pub exclude_columns: Vec<String>,
-    /// Leave out the geometry
+    /// Leave out the geometry, and do not look for one in text
     #[cfg_attr(feature = "clap", arg(long))]
     pub no_geometry: bool,
 }
@@ -337,6 +349,11 @@ impl ReadOptions {
             quote: self.quote,
             no_header: self.no_header,
             skip_rows: self.skip_rows,
+            decimal_mark: self
+                .decimal_comma
+                .then_some(Mark::Comma)
+                .or(self.decimal_point.then_some(Mark::Point)),
+            date_format: self.date_format.clone(),
             null: self.null.clone(),
             types: self
                 .types

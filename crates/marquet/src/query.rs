@@ -136,7 +136,8 @@ fn located(
     read: &ReadOptions,
     context: &Context,
 ) -> Result<(Option<Locate>, SchemaRef, Option<Frames>)> {
-    let locate = locate(&inputs.schema, read, context)?;
+    let mut locate = locate(&inputs.schema, &inputs.read_options(read), context)?;
+    locate.iter_mut().for_each(|locate| locate.is_detected = read.is_detected || inputs.detected.is_some());
     let schema = locate.as_ref().map_or(Ok(inputs.schema.clone()), |locate| locate.schema(&inputs.schema))?;
     let frames = primary_geometry(&schema)?.map(|(name, united)| {
         let (united, is_stored) = (Arc::new(united), locate.is_none());
@@ -158,11 +159,17 @@ impl Steps {
         let select = &options.select;
         let (locate, located, frames) = located(inputs, &options.read, context)?;
         let no_geometry = || {
-            Error::schema("it has no geometry")
-                .with_hint("Name its coordinates with --xy, --wkt or --geometry-column")
+            let why = context.progress.notes().into_iter().find(|note| note.code == "no_geometry");
+            Error::schema(
+                why.map_or("it has no geometry".into(), |why| format!("it has no geometry: {}", why.message)),
+            )
+            .with_hint("Name its coordinates with --xy, --wkt or --geometry-column")
         };
         if frames.is_none()
-            && (select.needs_geometry() || select.dst_crs.is_some() || options.read.src_crs.is_some())
+            && (select.needs_geometry()
+                || select.dst_crs.is_some()
+                || options.read.src_crs.is_some()
+                || options.read.geometry_column.is_some())
         {
             return Err(no_geometry());
         }

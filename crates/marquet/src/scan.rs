@@ -86,14 +86,12 @@ impl Scan {
     pub fn extent(&self) -> Option<Bbox> {
         let inputs = &self.planned.inputs;
         let (name, _) = primary_geometry(&inputs.schema).ok()??;
-        let mut extents = (0..inputs.files.inputs.len()).map(|file| inputs.source.extent(file, &name));
-        extents.try_fold(Bbox::EMPTY, |all, extent| Some(all.union(&extent?))).filter(|all| !all.is_empty())
+        inputs.extent(&name)
     }
 
     /// How many rows the inputs have, if the footers say.
     pub fn rows(&self) -> Option<u64> {
-        let inputs = &self.planned.inputs;
-        (0..inputs.files.inputs.len()).map(|file| inputs.source.rows(file)).sum()
+        self.planned.inputs.rows()
     }
 
     /// What a reader would fetch.

@@ -99,7 +99,7 @@ impl Job {
         {
             let invalid = |error| Error::data(format!("it is not a schema ({error})"));
             let mut load = || match Format::of_input(&input, &self.context)? {
-                Format::Parquet | Format::Arrow => {
+                Some(Format::Parquet | Format::Arrow) => {
                     let options = Options { run: self.options.run.clone(), ..Options::default() };
                     self.beside(input.file().location.clone(), options)?
                         .open(None, false)

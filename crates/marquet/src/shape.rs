@@ -114,24 +114,15 @@ impl Job {
         Ok(())
     }
 
-    /// Text is read as WKT: a `.wkt` file has one geometry a line, and a table a column named `wkt` or `geometry`.
+    /// A `.wkt` file has one geometry a line. Shapes in text are in `wkt_crs`.
     fn read_geometry(&self, location: &Location, wkt_crs: &Crs, target: &Crs) -> Result<Reader> {
         let mut options = Options { run: self.options.run.clone(), ..Options::default() };
         if extension(location).as_deref() == Some("wkt") {
             (options.read.no_header, options.read.delimiter) = (true, Some(Delimiter::TAB));
         }
-        let schema = self.beside(location.clone(), options.clone())?.read()?.schema();
-        let is_named =
-            |name: &&String| ["wkt", "geometry", "geom", "column_1"].contains(&name.to_lowercase().as_str());
-        let mut texts =
-            schema.fields().iter().filter(|field| field.data_type().is_string()).map(|field| field.name());
-        options.read.wkt =
-            texts.find(is_named).filter(|_| matches!(primary_geometry(&schema), Ok(None))).cloned();
+        let inputs = self.beside(location.clone(), options.clone())?.open(None, false)?.inputs;
+        options.read.src_crs = inputs.read_options(&options.read).wkt.map(|_| wkt_crs.clone());
         options.select.columns = Some(Vec::new());
-        if options.read.wkt.is_none() && primary_geometry(&schema)?.is_none() {
-            return Err(Error::schema("it has no geometry, and no column named wkt"));
-        }
-        options.read.src_crs = options.read.wkt.as_ref().map(|_| wkt_crs.clone());
         options.select.dst_crs = Some(target.clone());
         self.beside(location.clone(), options)?.read()
     }

@@ -1,6 +1,6 @@
 use arrow_schema::SchemaRef;
 use marquet_flow::{Error, Result};
-use marquet_store::FileRef;
+use marquet_store::{FileRef, Location};
 use serde::{Deserialize, Serialize};
 
 use crate::job::Planned;
@@ -16,7 +16,8 @@ pub struct Split {
     pub(crate) file: FileRef,
     /// Below its root, for its keys.
     pub(crate) path: String,
-    pub(crate) format: Format,
+    /// `None` for a zip archive.
+    pub(crate) format: Option<Format>,
     pub(crate) row_groups: Option<Vec<usize>>,
     /// That of all the job's inputs together, so that every split yields the same columns.
     pub(crate) schema: SchemaRef,
@@ -30,19 +31,20 @@ impl Split {
     pub(crate) fn new(split: &marquet_table::Split, planned: &Planned, options: &Options) -> Result<Self> {
         let (inputs, frames) = (&planned.inputs, planned.query.frames.as_ref());
         let (format, input) = &inputs.files.inputs[split.file];
-        if input.file().size.is_none() {
+        let file = input.outer_file();
+        if file.size.is_none() || file.location == Location::Standard {
             return Err(Error::usage("a pipe cannot be read by another process").in_file(input.name()));
         }
         Ok(Self {
-            file: FileRef { location: input.file().location.absolute()?, ..input.file().clone() },
+            file: FileRef { location: file.location.absolute()?, ..file.clone() },
             path: inputs.files.paths[split.file].clone(),
-            format: *format,
+            format: Some(*format).filter(|_| file == input.file()),
             row_groups: split.row_groups.clone(),
             extent: frames
                 .and_then(|frames| frames.all[frames.frame_of[split.file]].1)
                 .filter(|extent| extent.is_finite()),
             schema: inputs.schema.clone(),
-            read: ReadOptions { rejects: None, ..options.read.clone() },
+            read: ReadOptions { rejects: None, ..inputs.read_options(&options.read) },
             select: options.select.clone(),
         })
     }

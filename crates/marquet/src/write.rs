@@ -10,8 +10,8 @@ use crate::rows::Rows;
 use crate::target::Target;
 use crate::{Format, Job, Summary, WriteOptions};
 
-/// One pass may find that quotes are data, and the next that types widen.
-const MOST_PASSES: usize = 3;
+/// One pass may find that quotes are data or that an unnamed column has some, and each next one that types widen.
+const MOST_PASSES: usize = 5;
 
 /// Finished output that no reader sees yet. It must be given to [`Job::commit`] or [`Job::discard`]. A single file
 /// can be sent to another process for that; a dataset stays locked by the job that staged it, which must commit it.

@@ -1,6 +1,8 @@
+use std::collections::VecDeque;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,11 +13,14 @@ use serde::{Deserialize, Serialize};
 use crate::local::{self, Pinned};
 use crate::pipe::Pipe;
 use crate::remote::{Object, ReadAhead, whole_body};
+use crate::zip::Member;
 use crate::{Location, Storage, Wrapper};
 
 /// Enough to recognise any format.
 const MAGIC_BYTES: u64 = 16;
 const SMALL_BYTES: u64 = 128 << 10;
+const BLOCK_BYTES: u64 = 1 << 20;
+const BLOCKS_AHEAD: usize = 4;
 
 /// One version of one file. It holds no credentials, unless the user put them in an HTTP URL.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +59,7 @@ enum Backend {
     Spooled(Arc<Pinned>),
     Pipe(Arc<Mutex<Pipe>>),
     Remote(Object),
+    Member(Arc<Member>),
     /// Its reader makes its own requests.
     Api,
     /// Its reader already has the rows.
@@ -143,6 +149,51 @@ impl Input {
         Self { file, name: name.into(), backend: Backend::Memory }
     }
 
+    pub(crate) fn member(member: Member) -> Self {
+        let name = format!("{}/{}", member.archive.name, member.name.escape_debug());
+        let (size, version) =
+            (Some(member.stored.end - member.stored.start), member.archive.file.version.clone());
+        Self::new(
+            FileRef { location: Location::Local(name.into()), size, version },
+            Backend::Member(member.into()),
+        )
+    }
+
+    pub(crate) fn as_member(&self) -> Option<&Member> {
+        if let Backend::Member(member) = &self.backend { Some(member) } else { None }
+    }
+
+    /// The file that was found: for a member of an archive, that archive.
+    pub fn outer_file(&self) -> &FileRef {
+        self.as_member().map_or(&self.file, |member| &member.archive.file)
+    }
+
+    /// Whether [`Input::fetch`] gives its content.
+    pub fn is_seekable(&self) -> bool {
+        match self.backend {
+            Backend::Spooled(_) => true,
+            Backend::Member(_) => false,
+            _ => self.file.size.is_some() && Wrapper::split_name(&self.file.location.name()).1.is_none(),
+        }
+    }
+
+    /// Where its content is, for a library that opens files itself.
+    pub fn local_path(&self) -> Option<&Path> {
+        if let Backend::Path(path) = &self.backend
+            && self.is_seekable()
+        {
+            Some(path)
+        } else {
+            None
+        }
+    }
+
+    pub fn check_unchanged(&self) -> Result<()> {
+        let now =
+            self.local_path().map(Path::metadata).transpose()?.map(|metadata| local::version(&metadata));
+        if now.is_none() || now == self.file.version { Ok(()) } else { Err(changed()) }
+    }
+
     pub fn is_api(&self) -> bool {
         matches!(self.backend, Backend::Api)
     }
@@ -218,25 +269,46 @@ impl Input {
 
     /// The same content with random access. A pipe or a compressed file is copied to a spill file for that.
     pub fn seekable(self, context: &Context) -> Result<Self> {
-        let name = self.file.location.name();
-        if self.file.size.is_some() && Wrapper::split_name(&name).1.is_none()
-            || matches!(self.backend, Backend::Spooled(_))
-        {
-            return Ok(self);
-        }
-        if self.file.size.is_none() && self.file.location.is_remote() {
+        if !self.is_seekable() && self.file.size.is_none() && self.file.location.is_remote() {
             return Err(Error::new(
                 ErrorKind::Io,
                 "the server does not serve byte ranges, which this format needs",
             )
             .with_hint("Download the file first"));
         }
-        let (mut content, mut spill) = (self.read(Pass::Last, context)?, context.spill_file()?);
-        let size = io::copy(&mut content, &mut spill).map_err(|error| match error.kind() {
+        self.copied_unless_seekable(context)
+    }
+
+    /// The same, but it also downloads what a server gives only whole.
+    pub fn copied_unless_seekable(self, context: &Context) -> Result<Self> {
+        if self.is_seekable() {
+            return Ok(self);
+        }
+        let mut spill = context.spill_file()?;
+        let size = self.copy_to(&mut spill, context)?;
+        Ok(Self::spooled(spill, FileRef { size: Some(size), ..self.file }))
+    }
+
+    /// Writes the content to a temporary file, and returns its size.
+    pub fn copy_to(&self, file: &mut File, context: &Context) -> Result<u64> {
+        let mut content = io::BufReader::with_capacity(SMALL_BYTES as usize, self.read(Pass::Last, context)?);
+        io::copy(&mut content, file).map_err(|error| match error.kind() {
             io::ErrorKind::Other => Error::from(error),
             _ => context.spill_error(error),
-        })?;
-        Ok(Self::spooled(spill, FileRef { size: Some(size), ..self.file }))
+        })
+    }
+
+    /// A part of a seekable file, as a stream.
+    pub fn read_range(&self, mut rest: Range<u64>, pass: Pass, context: &Context) -> Box<dyn Read + Send> {
+        let (input, context, mut ahead) = (self.clone(), context.clone(), VecDeque::new());
+        let (most, step) = if pass == Pass::Peek { (1, SMALL_BYTES) } else { (BLOCKS_AHEAD, BLOCK_BYTES) };
+        Box::new(Blocks::new(std::iter::from_fn(move || {
+            while ahead.len() < most && !rest.is_empty() {
+                let end = rest.end.min(rest.start.saturating_add(step));
+                ahead.push_back(input.fetch(std::mem::replace(&mut rest.start, end)..end, &context));
+            }
+            Some(context.cancel.check().and(ahead.pop_front()?.wait()))
+        })))
     }
 
     fn read_stored(&self, pass: Pass, context: &Context) -> Result<Box<dyn Read + Send>> {
@@ -244,7 +316,9 @@ impl Input {
         Ok(match &self.backend {
             Backend::Pipe(pipe) => Box::new(Blocks::new(Pipe::blocks(pipe, pass, context)?)),
             Backend::Remote(object) => Box::new(Blocks::new(ReadAhead::new(object, size, pass, context))),
-            Backend::Spooled(_) | Backend::Api | Backend::Memory => {
+            Backend::Member(member) => member.read(pass, context),
+            Backend::Spooled(_) => self.read_range(0..size, pass, context),
+            Backend::Api | Backend::Memory => {
                 return Err(Error::internal("this input is not a stream"));
             }
             Backend::Path(path) => {

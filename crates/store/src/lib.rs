@@ -11,8 +11,11 @@ mod location;
 mod output;
 mod pipe;
 mod remote;
+mod siblings;
 mod storage;
+mod zip;
 
+pub use self::zip::Zip;
 pub use decode::{encoding_named, to_utf8};
 pub use decompress::Wrapper;
 pub use folder::{Folder, JOURNAL, JobId, LOCK, Stager};

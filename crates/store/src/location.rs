@@ -81,6 +81,22 @@ impl Location {
         }
     }
 
+    /// An HTTP URL keeps its query.
+    pub(crate) fn with_extension(&self, extension: &str) -> Self {
+        let renamed =
+            |path: &str| std::path::Path::new(path).with_extension(extension).to_string_lossy().into_owned();
+        match self {
+            Self::Standard => Self::Standard,
+            Self::Local(path) => Self::Local(path.with_extension(extension)),
+            Self::Object { key, .. } => self.at(&renamed(key)),
+            Self::Http(url) => {
+                let mut other = url.clone();
+                other.set_path(&renamed(url.path()));
+                Self::Http(other)
+            }
+        }
+    }
+
     /// The directory that holds this file or directory.
     pub fn parent(&self) -> Self {
         match self {

@@ -1,5 +1,6 @@
 //! Finds the columns that users name, and cuts schemas down to them.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
@@ -30,6 +31,44 @@ pub fn find_column<'a>(fields: &'a Fields, name: &str) -> Result<&'a FieldRef> {
         ),
     };
     Err(Error::schema(format!("there is no column {name:?}")).with_hint(hint))
+}
+
+/// The layer with this name, in any letter case if none has it exactly, or without a name the only one.
+pub fn choose_layer(layers: &[String], wanted: Option<&str>) -> Result<usize> {
+    let listed =
+        layers.iter().take(MOST_LISTED).map(|name| crate::excerpt(name)).collect::<Vec<_>>().join(", ");
+    let listed = format!("{listed}{}", if layers.len() > MOST_LISTED { ", …" } else { "" });
+    let Some(wanted) = wanted else {
+        let several = || {
+            Error::schema(format!("it has {} layers: {listed}", layers.len()))
+                .with_hint("Choose one with --layer")
+        };
+        return if layers.len() == 1 { Ok(0) } else { Err(several()) };
+    };
+    let alike = || layers.iter().position(|name| name.to_lowercase() == wanted.to_lowercase());
+    let missing = || {
+        Error::schema(format!("there is no layer {wanted:?}")).with_hint(format!("The layers are {listed}"))
+    };
+    layers.iter().position(|name| name == wanted).or_else(alike).ok_or_else(missing)
+}
+
+/// Names every column once, and lists those that were renamed. No given name is taken by a made-up one.
+pub fn distinct_names(given: &[String]) -> (Vec<String>, Vec<usize>) {
+    let mut taken: HashSet<String> = given.iter().cloned().collect();
+    let (mut seen, mut names, mut renamed) = (HashSet::new(), Vec::new(), Vec::new());
+    for (index, name) in given.iter().enumerate() {
+        if !name.is_empty() && seen.insert(name) {
+            names.push(name.clone());
+            continue;
+        }
+        let mut made_up = format!("{}_{}", if name.is_empty() { "column" } else { name }, index + 1);
+        while !taken.insert(made_up.clone()) {
+            made_up.push('_');
+        }
+        names.push(made_up);
+        renamed.push(index);
+    }
+    (names, renamed)
 }
 
 /// The exact names from a top-level column down through structs. Lists on the way take no name.

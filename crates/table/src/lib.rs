@@ -25,7 +25,7 @@ mod spool;
 mod unite;
 
 pub use boxes::{Boxes, FindBoxes};
-pub use columns::{ColumnPath, Projection, find_column};
+pub use columns::{ColumnPath, Projection, choose_layer, distinct_names, find_column};
 pub use conform::{Conform, conform_batch, map_types, with_wide_keys};
 pub use download::{DOWNLOAD_KEY, Download};
 pub use expr::{AddColumn, Condition, Expr, Filter, Sql, Statistics, Summary, canonical, on_good_rows};

@@ -10,7 +10,7 @@ use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow_cast::cast;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use marquet_flow::{Context, Error, Result};
-use marquet_geo::{Crs, POINT_LEN, point_wkb, wkt_to_wkb};
+use marquet_geo::{Crs, POINT_LEN, point_wkb, text_to_wkb};
 
 use crate::{Geometry, Morsel, RowErrors, Stage};
 
@@ -23,6 +23,8 @@ pub struct Locate {
     from: From,
     field: Field,
     crs: Crs,
+    /// The user did not ask for it, so a value that is no coordinate only lacks a point.
+    pub is_detected: bool,
     context: Context,
 }
 
@@ -50,6 +52,7 @@ impl Locate {
             from,
             field: geometry.tag(Field::new(name, DataType::Binary, true)),
             crs: geometry.crs.clone(),
+            is_detected: false,
             context: context.clone(),
         }
     }
@@ -91,6 +94,12 @@ impl Locate {
 
     fn points(&self, batch: &RecordBatch, [x, y]: &[String; 2], errors: &mut RowErrors) -> Result<ArrayRef> {
         let (x, y) = (coordinates(batch, x, errors)?, coordinates(batch, y, errors)?);
+        if self.is_detected && !errors.is_empty() {
+            self.context
+                .progress
+                .warn("not_coordinates", "some values of the coordinates' columns are not numbers");
+            errors.clear();
+        }
         let finite =
             BooleanBuffer::collect_bool(x.len(), |row| x.value(row).is_finite() & y.value(row).is_finite());
         let present =
@@ -114,7 +123,14 @@ impl Stage for Locate {
         let (input, mut errors) = (morsel.clone(), Vec::new());
         let geometry = match &self.from {
             From::Xy(columns) => self.points(&input.batch, columns, &mut errors)?,
-            From::Wkt(column) => shapes(&input.batch, column, &self.crs, &mut errors)?,
+            From::Wkt(column) => {
+                let hint = if self.is_detected {
+                    "--no-geometry keeps the column as text"
+                } else {
+                    "--rejects FILE sets such rows aside"
+                };
+                shapes(&input.batch, column, &self.crs, hint, &mut errors)?
+            }
         };
         let schema = input.batch.schema_ref();
         let fields = self.place(schema, schema.fields().to_vec(), Arc::new(self.field.clone()))?;
@@ -151,7 +167,13 @@ fn coordinates(batch: &RecordBatch, column: &str, errors: &mut RowErrors) -> Res
     Ok(parsed.collect())
 }
 
-fn shapes(batch: &RecordBatch, column: &str, crs: &Crs, errors: &mut RowErrors) -> Result<ArrayRef> {
+fn shapes(
+    batch: &RecordBatch,
+    column: &str,
+    crs: &Crs,
+    hint: &str,
+    errors: &mut RowErrors,
+) -> Result<ArrayRef> {
     let text = cast(&batch[column], &DataType::Utf8)?;
     let (mut shapes, mut wkb) =
         (BinaryBuilder::with_capacity(text.len(), text.get_buffer_memory_size()), Vec::new());
@@ -159,11 +181,14 @@ fn shapes(batch: &RecordBatch, column: &str, crs: &Crs, errors: &mut RowErrors) 
     for (row, text) in present_text(&text).enumerate() {
         wkb.clear();
         let parsed = text.filter(|text| {
-            let error = match wkt_to_wkb(text, &mut wkb) {
-                Ok(srid) if srid.is_none_or(|srid| Some(format!("EPSG:{srid}")) == id) => return true,
+            let error = match text_to_wkb(text, &mut wkb) {
+                Ok(srid) if srid.is_none_or(|srid| srid == 0 || Some(format!("EPSG:{srid}")) == id) => {
+                    return true;
+                }
                 Ok(_) => Error::crs(format!("{} is not in {crs}", crate::excerpt(text)))
                     .with_hint("Name its CRS with --src-crs"),
-                Err(cause) => Error::data(format!("{} is not WKT: {cause}", crate::excerpt(text))),
+                Err(cause) => Error::data(format!("{} is not WKT or hex WKB: {cause}", crate::excerpt(text)))
+                    .with_hint(hint),
             };
             errors.push((row, error.in_column(column)));
             false

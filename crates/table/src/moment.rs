@@ -21,6 +21,10 @@ pub enum Form {
 }
 
 impl Moment {
+    pub fn new(seconds: i64, nanos: u32, form: Form) -> Self {
+        Self { seconds, nanos, form }
+    }
+
     /// Reads `YYYY-MM-DD[(T| )HH:MM[:SS[.fraction]][Z|±HH[[:]MM]]]`.
     #[inline(always)]
     pub fn read(text: &[u8]) -> Option<Self> {
@@ -44,13 +48,8 @@ impl Moment {
             [b':', s0, s1, ref rest @ ..] => (pair(s0, s1, 59)?, (0, rest)),
             _ => (0, (0, rest)),
         };
-        let (form, east) = match *rest {
-            [] => (Form::Naive, 0),
-            [b'Z'] => (Form::Zoned, 0),
-            [b'+', ref offset @ ..] => (Form::Zoned, offset_seconds(offset)?),
-            [b'-', ref offset @ ..] => (Form::Zoned, -offset_seconds(offset)?),
-            _ => return None,
-        };
+        let (form, east) =
+            if rest.is_empty() { (Form::Naive, 0) } else { (Form::Zoned, zone_seconds(rest)?) };
         Some(Self {
             seconds: day * SECONDS_A_DAY + i64::from(hours * 3600 + minutes * 60 + seconds) - east,
             nanos,
@@ -94,6 +93,17 @@ fn fraction(text: &[u8]) -> Option<(u32, &[u8])> {
     let scale = *[100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10, 1]
         .get(digits.len().wrapping_sub(1))?;
     Some((digits.iter().fold(0, |value, digit| value * 10 + u32::from(digit - b'0')) * scale, rest))
+}
+
+/// How far east `Z` or an offset is.
+#[inline(always)]
+pub fn zone_seconds(text: &[u8]) -> Option<i64> {
+    match text {
+        b"Z" => Some(0),
+        [b'+', offset @ ..] => offset_seconds(offset),
+        [b'-', offset @ ..] => offset_seconds(offset).map(|west| -west),
+        _ => None,
+    }
 }
 
 fn offset_seconds(text: &[u8]) -> Option<i64> {

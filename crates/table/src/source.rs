@@ -108,6 +108,11 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// The first values of a column of delimited text, as they are written.
+    fn sample(&self, _column: &str) -> &[String] {
+        &[]
+    }
+
     fn plan(&self, hints: &Hints, context: &Context) -> Result<Plan>;
 
     /// Tasks that yield the splits' rows in order. A morsel has its own file's columns, or at least the hinted ones.

@@ -10,8 +10,9 @@ use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
 use arrow_schema::DataType;
 use marquet_flow::Result;
 
-use crate::infer::{Evidence, Value};
+use crate::infer::Evidence;
 use crate::records::Records;
+use crate::spelling::{DateFormat, Notation, trimmed};
 
 /// One column of a chunk.
 #[derive(Clone, Copy)]
@@ -20,6 +21,7 @@ pub struct Cells<'a> {
     pub column: usize,
     /// The user's words for null.
     pub nulls: &'a [String],
+    pub format: Option<&'a DateFormat>,
 }
 
 impl Cells<'_> {
@@ -37,12 +39,18 @@ impl Cells<'_> {
     fn content(&self, row: usize) -> Option<Range<usize>> {
         let field = self.field(self.records.rows[row]);
         let content = self.records.inside_quotes(&field).unwrap_or(field);
-        (!content.is_empty() && !self.is_users_null(content.clone())).then_some(content)
+        let is_null = |null: &String| null.as_bytes() == trimmed(&self.records.text[content.clone()]);
+        (!content.is_empty() && !self.is_users_null(content.clone()) && !self.nulls.iter().any(is_null))
+            .then_some(content)
+    }
+
+    pub fn value(&self, row: usize) -> std::borrow::Cow<'_, str> {
+        self.records.value(self.records.rows[row] as usize + self.column)
     }
 
     /// What each row says of the column's type.
     pub fn evidence(&self) -> impl Iterator<Item = Evidence> {
-        let read = |content: Range<usize>| Value::read(&self.records.text[content]).evidence();
+        let read = |content: Range<usize>| Evidence::of(&self.records.text[content], self.format);
         (0..self.records.rows.len()).map(move |row| self.content(row).map_or(Evidence::NONE, read))
     }
 }
@@ -86,9 +94,14 @@ pub trait Builder {
 }
 
 /// `is_given` says that the user chose the type, so that `007` is an integer and a long decimal a float.
-pub fn builder<'a>(cells: Cells<'a>, data_type: &DataType, is_given: bool) -> Result<Box<dyn Builder + 'a>> {
+pub fn builder<'a>(
+    cells: Cells<'a>,
+    data_type: &DataType,
+    notation: &'a Notation,
+    is_given: bool,
+) -> Result<Box<dyn Builder + 'a>> {
     match data_type {
         DataType::Utf8 => Ok(Box::new(text::Text::new(cells))),
-        _ => typed::builder(cells, data_type, is_given),
+        _ => typed::builder(cells, data_type, notation, is_given),
     }
 }

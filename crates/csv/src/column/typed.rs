@@ -1,5 +1,6 @@
 //! Columns of numbers, dates and booleans.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,11 +10,12 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_cast::parse::parse_decimal;
 use arrow_schema::{DataType, TimeUnit};
 use marquet_flow::{Error, Result, with_wide_registers};
+use marquet_table::moment::{Form, Moment};
 
 use super::{Builder, Cells, Findings};
 use crate::infer::Value;
 use crate::number::{plain_decimal, plain_integer};
-use marquet_table::moment::{Form, Moment};
+use crate::spelling::{DateFormat, Mark, Notation, Readings};
 
 /// How fields become the values of one type.
 trait Parser {
@@ -26,15 +28,29 @@ trait Parser {
     fn exact(&self, value: Value) -> Option<Self::Native>;
 
     /// Further spellings, for a type that the user chose.
-    fn lenient(&self, text: &str) -> Option<Self::Native> {
-        self.exact(Value::read(text.as_bytes()))
+    fn lenient(&self, _text: &str) -> Option<Self::Native> {
+        None
+    }
+
+    /// A time of another form, for a type that the user chose.
+    fn coerced(&self, _moment: Moment) -> Option<Self::Native> {
+        None
     }
 
     fn array(&self, values: Vec<Self::Native>, nulls: Option<NullBuffer>) -> ArrayRef;
 }
 
-pub fn builder<'a>(cells: Cells<'a>, data_type: &DataType, is_given: bool) -> Result<Box<dyn Builder + 'a>> {
-    let column = Column { cells, is_given };
+pub fn builder<'a>(
+    cells: Cells<'a>,
+    data_type: &DataType,
+    notation: &'a Notation,
+    is_given: bool,
+) -> Result<Box<dyn Builder + 'a>> {
+    let format = notation.format.as_ref().filter(|_| data_type.is_temporal());
+    let (column, mark) = (
+        Column { cells, notation, format, is_given },
+        if notation.mark == Mark::Comma { b',' } else { b'.' },
+    );
     Ok(match data_type {
         DataType::Boolean => column.with(Booleans),
         DataType::Int64 => column.with(Integers(Int64Type {})),
@@ -45,13 +61,13 @@ pub fn builder<'a>(cells: Cells<'a>, data_type: &DataType, is_given: bool) -> Re
         DataType::UInt32 => column.with(Integers(UInt32Type {})),
         DataType::UInt16 => column.with(Integers(UInt16Type {})),
         DataType::UInt8 => column.with(Integers(UInt8Type {})),
-        DataType::Float64 => column.with(Doubles),
-        DataType::Float32 => column.with(Singles),
+        DataType::Float64 => column.with(Doubles { mark }),
+        DataType::Float32 => column.with(Singles { mark }),
         DataType::Date32 => column.with(Dates),
         DataType::Timestamp(unit @ (TimeUnit::Microsecond | TimeUnit::Nanosecond), zone) => {
             column.with(Timestamps { unit: *unit, zone: zone.clone() })
         }
-        &DataType::Decimal128(precision, scale) => column.with(Decimals { precision, scale }),
+        &DataType::Decimal128(precision, scale) => column.with(Decimals { precision, scale, mark }),
         other => return Err(Error::schema(format!("text cannot be read as {other}"))),
     })
 }
@@ -59,6 +75,9 @@ pub fn builder<'a>(cells: Cells<'a>, data_type: &DataType, is_given: bool) -> Re
 #[derive(Clone, Copy)]
 struct Column<'a> {
     cells: Cells<'a>,
+    notation: &'a Notation,
+    /// It goes before the plain spellings.
+    format: Option<&'a DateFormat>,
     is_given: bool,
 }
 
@@ -76,26 +95,46 @@ impl<'a> Column<'a> {
     #[inline(never)]
     fn unusual<P: Parser>(&self, parser: &P, row: usize, findings: &mut Findings) -> Option<P::Native> {
         let (text, content) = (self.cells.records.text, self.cells.content(row)?);
-        if let Some(quoted) = parser.plain(text, content.clone()) {
+        if let Some(quoted) = parser.plain(text, content.clone()).filter(|_| self.format.is_none()) {
             return Some(quoted);
         }
-        let value = Value::read(&text[content.clone()]);
-        if value == Value::NullWord {
-            findings.null_words += 1;
+        let (readings, evidence) = Readings::of(&text[content.clone()]);
+        let formatted = self.cells.format.map(|format| format.read(&text[content.clone()]));
+        let value = formatted
+            .flatten()
+            .filter(|_| self.format.is_some())
+            .map_or_else(|| readings.under(self.notation), Value::Moment);
+        if matches!(value, Value::Blank | Value::NullWord) {
+            findings.null_words += u64::from(value == Value::NullWord);
             return None;
         }
-        findings.evidence |= value.evidence();
-        let lenient = || {
-            str::from_utf8(&text[content])
-                .ok()
-                .filter(|_| self.is_given)
-                .and_then(|text| parser.lenient(text.trim()))
+        findings.evidence |= evidence.with_format(formatted);
+        let lenient = || match value {
+            Value::Moment(moment) => parser.coerced(moment),
+            _ => parser.lenient(&self.with_point(&readings, str::from_utf8(&text[content]).ok()?.trim())?),
         };
-        let parsed = parser.exact(value).or_else(lenient);
+        let parsed = parser.exact(value).or_else(|| self.is_given.then(lenient).flatten());
         if parsed.is_none() {
             findings.misfits.push(row);
         }
         parsed
+    }
+
+    /// A number's own digits, with a decimal point and no groups, unless the column's notation rules it out.
+    fn with_point<'t>(&self, readings: &Readings, text: &'t str) -> Option<Cow<'t, str>> {
+        let is_kept = |letter: &char| letter.is_ascii_alphanumeric() || "+-−".contains(*letter);
+        let mark = if self.notation.mark == Mark::Comma { ',' } else { '.' };
+        let respelled = |letter| match letter {
+            '−' => Some('-'),
+            _ if letter == mark => Some('.'),
+            _ => Some(letter).filter(is_kept),
+        };
+        match readings {
+            Readings::Number(_) if readings.under(self.notation) == Value::Text => None,
+            Readings::Number(_) => Some(text.chars().filter_map(respelled).collect()),
+            _ if mark == ',' => (!text.contains('.')).then(|| text.replacen(',', ".", 1).into()),
+            _ => Some(text.replace('−', "-").into()),
+        }
     }
 }
 
@@ -109,6 +148,7 @@ struct Typed<'a, P: Parser> {
 impl<P: Parser> Builder for Typed<'_, P> {
     fn parse(&mut self, rows: Range<usize>) {
         let (cells, text) = (self.column.cells, self.column.cells.records.text);
+        let is_plain = self.column.format.is_none();
         let slots = cells.records.rows[rows.clone()].iter().zip(&mut self.values[rows.clone()]).zip(rows);
         with_wide_registers(
             #[inline(always)]
@@ -117,7 +157,7 @@ impl<P: Parser> Builder for Typed<'_, P> {
                     let field = cells.field(*first);
                     if field.is_empty() || cells.is_users_null(field.clone()) {
                         self.findings.set_null(row);
-                    } else if let Some(value) = self.parser.plain(text, field) {
+                    } else if let Some(value) = self.parser.plain(text, field).filter(|_| is_plain) {
                         *slot = value;
                     } else if let Some(value) = self.column.unusual(&self.parser, row, &mut self.findings) {
                         *slot = value;
@@ -191,14 +231,16 @@ impl<T: ArrowPrimitiveType<Native: TryFrom<i64> + std::str::FromStr>> Parser for
     }
 }
 
-struct Doubles;
+struct Doubles {
+    mark: u8,
+}
 
 impl Parser for Doubles {
     type Native = f64;
 
     #[inline(always)]
     fn plain(&self, text: &[u8], field: Range<usize>) -> Option<f64> {
-        plain_decimal(text, field)
+        plain_decimal(text, field, self.mark)
     }
 
     fn exact(&self, value: Value) -> Option<f64> {
@@ -215,13 +257,15 @@ impl Parser for Doubles {
 }
 
 /// Never inferred, so only its lenient form is needed for numbers.
-struct Singles;
+struct Singles {
+    mark: u8,
+}
 
 impl Parser for Singles {
     type Native = f32;
 
     fn plain(&self, text: &[u8], field: Range<usize>) -> Option<f32> {
-        fast_float2::parse(&text[field]).ok().filter(|float: &f32| float.is_finite())
+        str::from_utf8(&text[field]).ok().filter(|_| self.mark == b'.').and_then(|text| self.lenient(text))
     }
 
     fn exact(&self, value: Value) -> Option<f32> {
@@ -229,7 +273,7 @@ impl Parser for Singles {
     }
 
     fn lenient(&self, text: &str) -> Option<f32> {
-        self.plain(text.as_bytes(), 0..text.len())
+        fast_float2::parse(text).ok().filter(|float: &f32| float.is_finite())
     }
 
     fn array(&self, values: Vec<f32>, nulls: Option<NullBuffer>) -> ArrayRef {
@@ -281,10 +325,8 @@ impl Parser for Timestamps {
     }
 
     /// Asking for a zoned type says that times without a zone are in UTC.
-    fn lenient(&self, text: &str) -> Option<i64> {
-        Moment::read(text.as_bytes())
-            .filter(|moment| self.zone.is_some() || moment.form != Form::Zoned)?
-            .ticks(self.unit)
+    fn coerced(&self, moment: Moment) -> Option<i64> {
+        moment.ticks(self.unit).filter(|_| self.zone.is_some())
     }
 
     fn array(&self, values: Vec<i64>, nulls: Option<NullBuffer>) -> ArrayRef {
@@ -302,13 +344,14 @@ impl Parser for Timestamps {
 struct Decimals {
     precision: u8,
     scale: i8,
+    mark: u8,
 }
 
 impl Parser for Decimals {
     type Native = i128;
 
     fn plain(&self, text: &[u8], field: Range<usize>) -> Option<i128> {
-        self.lenient(str::from_utf8(&text[field]).ok()?)
+        self.lenient(str::from_utf8(&text[field]).ok().filter(|_| self.mark == b'.')?)
     }
 
     fn exact(&self, _: Value) -> Option<i128> {

@@ -20,7 +20,7 @@ use crate::inputs::Inputs;
 use crate::listing::Files;
 use crate::{Format, Job};
 
-/// A description of the inputs. Only Parquet has row counts, extents and a layout.
+/// A description of the inputs. Row counts and extents come from footers and headers, and only Parquet has a layout.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Inspection {
@@ -145,11 +145,15 @@ impl Job {
 
     fn inspect_other(&self, inputs: Inputs) -> Result<(Inspection, Inputs)> {
         let planned = self.plan(inputs)?;
-        let geometry = marquet_table::geometry_columns(&planned.query.schema)?
-            .into_iter()
-            .map(|(name, geometry)| GeometryInfo::new(name, &geometry));
+        let geometry =
+            marquet_table::geometry_columns(&planned.query.schema)?.into_iter().map(|(name, geometry)| {
+                GeometryInfo { extent: planned.inputs.extent(&name), ..GeometryInfo::new(name, &geometry) }
+            });
         let inspection = Inspection::new(&planned.inputs.files, &planned.query.schema)?;
-        Ok((Inspection { geometry: geometry.collect(), ..inspection }, planned.inputs))
+        Ok((
+            Inspection { geometry: geometry.collect(), rows: planned.inputs.rows(), ..inspection },
+            planned.inputs,
+        ))
     }
 
     fn inspect_parquet(&self, files: &Files) -> Result<Inspection> {
