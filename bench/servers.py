@@ -5,6 +5,7 @@ import contextlib
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -145,3 +146,19 @@ class Relay:
             carried += allowed
             if allowed < length:
                 return
+
+
+@contextlib.contextmanager
+def dask(workers: int, environment: dict[str, str]) -> Iterator[str]:
+    """Yields the address of a scheduler whose workers are processes of one thread, which restart when they die."""
+    address, command = f"tcp://127.0.0.1:{free_port()}", Path(sys.executable).with_name("dask")
+    quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    wait = f"import distributed; distributed.Client({address!r}).wait_for_workers({workers}, timeout=60)"
+    with contextlib.ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory())
+        stack.enter_context(running([command, "scheduler", "--port", address.rsplit(":")[-1], *quiet], str, {}))
+        for _ in range(workers):
+            flags = ["--nthreads", 1, "--memory-limit", "3GB", "--local-directory", scratch, *quiet]
+            stack.enter_context(running([command, "worker", address, *flags], str, environment))
+        subprocess.run([sys.executable, "-c", wait], check=True)
+        yield address

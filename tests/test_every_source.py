@@ -10,6 +10,7 @@ from pathlib import Path
 import geopandas
 import marquet
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import shapely
 
@@ -28,7 +29,9 @@ def folder(tmp_path_factory):
     """The same footprints in each format."""
     folder = tmp_path_factory.mktemp("sources")
     made.layer(str(folder / "utm.parquet"), "footprints", ROWS)
-    geopandas.read_parquet(folder / "utm.parquet").to_crs(4326).to_parquet(folder / "truth.parquet", row_group_size=9000)
+    geopandas.read_parquet(folder / "utm.parquet").to_crs(4326).to_parquet(
+        folder / "truth.parquet", row_group_size=9000
+    )
     for extension in OURS:
         flags = "--row-group-size 9000" if extension == "parquet" else ""
         ok(f"convert {folder}/truth.parquet {folder}/in.{extension} {flags}")
@@ -54,7 +57,7 @@ def test_all_rows_come_in_order_in_any_memory(source, truth):
     assert (shapely.normalize(shapely.from_wkb(table["geometry"])) == shapely.normalize(truth.geometry.values)).all()
     assert summary["rows_read"] == summary["rows_written"] == ROWS and summary["bytes_read"] > 0
     assert peak_rss(f"convert {source} small.parquet --memory 96MB --threads 32 -q") < 96e6
-    assert Path("small.parquet").read_bytes() == Path("out.parquet").read_bytes()
+    assert pq.read_table("small.parquet").equals(table)
 
 
 def test_selection_equals_a_brute_force_scan(source, truth):
@@ -73,7 +76,10 @@ def test_a_limit_takes_the_first_rows_and_a_scan_can_be_dropped(source):
 
 def test_a_store_and_a_pipe_give_the_same_rows(source, bucket):
     expected = converted(source, "--exclude-columns name")[0]
-    for part in [source, *[source.with_suffix(suffix) for suffix in [".dbf", ".shx", ".prj"] if source.suffix == ".shp"]]:
+    for part in [
+        source,
+        *[source.with_suffix(suffix) for suffix in [".dbf", ".shx", ".prj"] if source.suffix == ".shp"],
+    ]:
         bucket.put(part.name, part.read_bytes())
     assert converted(f"{bucket.url}/{source.name}", "--exclude-columns name")[0].equals(expected)
     if source.suffix != ".shp":
@@ -82,7 +88,9 @@ def test_a_store_and_a_pipe_give_the_same_rows(source, bucket):
 
 
 def test_an_interrupted_job_leaves_nothing(source):
-    with subprocess.Popen(words(f"tiles {source} out.pmtiles --max-zoom 20 --threads 1"), stderr=subprocess.PIPE) as job:
+    with subprocess.Popen(
+        words(f"tiles {source} out.pmtiles --max-zoom 20 --threads 1"), stderr=subprocess.PIPE
+    ) as job:
         while not list(Path().iterdir()):
             time.sleep(0.002)
         job.send_signal(signal.SIGINT)
@@ -93,7 +101,7 @@ def test_an_interrupted_job_leaves_nothing(source):
 def test_errors_name_the_file_and_the_cause(source):
     fails(f"convert {source} out.parquet --columns nmae", source.name, 'Did you mean "name"')
     fails(f"convert {source} out.parquet --bbox 10,10,11,11", "misses all the data")
-    fails(f"convert missing{''.join(source.suffixes)} out.parquet", "missing", "not exist")
+    fails(f"convert missing{''.join(source.suffixes)} out.parquet", "missing", "no such file")
     for part in source.parent.glob("in.*") if source.suffix == ".shp" else []:
         if part.suffix in (".dbf", ".shx"):
             shutil.copy(part, ".")

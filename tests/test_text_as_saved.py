@@ -18,7 +18,18 @@ from tests.test_text_in import ROWS, late
 
 HEADER = ["id", "name", "zip", "lon", "lat", "output", "active", "opened", "seen", "note"]
 RECORDS = [
-    [1, "Peña Verde", "93531", -121.55735, 37.5, 1250000.5, True, date(2013, 1, 17), datetime(2024, 3, 25, 14, 5), 'a, "b"'],
+    [
+        1,
+        "Peña Verde",
+        "93531",
+        -121.55735,
+        37.5,
+        1250000.5,
+        True,
+        date(2013, 1, 17),
+        datetime(2024, 3, 25, 14, 5),
+        'a, "b"',
+    ],
     [2, "Alta", "00501", -119.162, 38.902, 12.0, False, date(2021, 10, 4), datetime(2024, 11, 2, 0, 30), None],
     [3, "O'Neil; Sons", "89101", -118.0, 36.25, -1005.9, True, date(1999, 12, 31), datetime(2023, 1, 5, 12, 0), "x"],
 ]
@@ -195,7 +206,9 @@ def shapes_of(text, flags=""):
     return geopandas.read_parquet("out.parquet"), summary
 
 
-@pytest.mark.parametrize("names", ["lon,lat", "Longitude,Latitude", "LNG,LAT", "stop_lon,stop_lat", "myLongitude,myLatitude"])
+@pytest.mark.parametrize(
+    "names", ["lon,lat", "Longitude,Latitude", "LNG,LAT", "stop_lon,stop_lat", "myLongitude,myLatitude"]
+)
 def test_a_pair_of_coordinates_is_found_and_kept(names):
     frame, summary = shapes_of(f"{names}\n10.5,59.1234567890123456789\nunknown,1\n-3,4\n")
     assert list(frame.columns) == [*names.split(","), "geometry"] and frame.crs == "EPSG:4326"
@@ -237,7 +250,11 @@ def test_a_column_of_shapes_is_found_with_its_crs(spell):
 def test_shapes_in_metres_have_an_unknown_crs_and_curves_are_named():
     assert notes(shapes_of("wkt\nPOINT (500000 5500000)\n")[1])["unknown_crs"]["warning"]
     assert geo("out.parquet")["columns"]["geometry"]["crs"] is None
-    fails(f"convert {write('in.csv', 'n;wkt' + chr(10) + '1;CIRCULARSTRING(0 0,1 1,2 0)')} x.parquet", "curve", "--no-geometry")
+    fails(
+        f"convert {write('in.csv', 'n;wkt' + chr(10) + '1;CIRCULARSTRING(0 0,1 1,2 0)')} x.parquet",
+        "curve",
+        "--no-geometry",
+    )
 
 
 def test_no_geometry_is_looked_for_where_none_is_wanted():

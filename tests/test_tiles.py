@@ -211,10 +211,16 @@ def test_a_wide_projected_shape_is_not_taken_to_cross_180():
 def test_the_small_parts_of_one_feature_add_up_too(are_holes):
     corners = np.mgrid[0:60, 0:60].reshape(2, -1).T * 0.05 + 0.01
     parts, ground = shapely.box(*corners.T, *(corners + 0.02).T), shapely.box(0, 0, 3, 3)
-    shape = shapely.Polygon(ground.exterior, [part.exterior for part in parts]) if are_holes else shapely.multipolygons(parts)
+    shape = (
+        shapely.Polygon(ground.exterior, [part.exterior for part in parts])
+        if are_holes
+        else shapely.multipolygons(parts)
+    )
     archive, _ = tiled(layer([shape]), "--max-zoom 5")
     for zoom in range(4):
-        assert archive.shapes(zoom)[0].area / in_units(ground, zoom).area == pytest.approx(shape.area / 9, abs=0.06), zoom
+        assert archive.shapes(zoom)[0].area / in_units(ground, zoom).area == pytest.approx(shape.area / 9, abs=0.06), (
+            zoom
+        )
 
 
 def test_spherical_edges_follow_great_circles():

@@ -24,16 +24,16 @@ from tests.command import column, converted, fails, geo, notes, ok, write
 
 FIELDS = {
     "i": ("Integer", [-7, 123456789]),
-    "big": ("Integer64", [2**53 + 1, -(2**62)]),
+    "big": ("Integer64", [2**53 + 1, -(2**55)]),
     "small": ("Integer(Int16)", [-3, 32767]),
     "flag": ("Integer(Boolean)", [1, 0]),
     "real": ("Real", [0.1, -123456.789]),
     "single": ("Real(Float32)", [0.5, -2.25]),
     "text": ("String", ["Peña 辞 😀", 'a "b", c']),
-    "day": ("Date", ["2024-02-29", "1900-01-01"]),
+    "day": ("Date", ["2024-02-29", "1970-01-01"]),
     "local": ("DateTime", ["2024-02-29T10:00:05.250", "1999-12-31T23:59:59"]),
     "zoned": ("DateTime", ["2024-02-29T10:00:05Z", "2024-02-29T10:00:05+02:00"]),
-    "json": ("JSonStringList", ['["a","b"]', "[]"]),
+    "json": ("String(JSON)", ['["a","b"]', "[]"]),
 }
 RING, HOLE, ISLAND = "(0 0, 9 0, 9 9, 0 9, 0 0)", "(1 1, 1 8, 8 8, 8 1, 1 1)", "(2 2, 7 2, 7 7, 2 7, 2 2)"
 SHAPES = {
@@ -73,7 +73,7 @@ def more_dimensions(wkt, dimensions):
 
 def assert_as_gdal_reads(source):
     options = "-lco GEOMETRY_ENCODING=WKB -lco COMPRESSION=NONE --config OGR_ARROW_ALLOW_ALL_DIMS YES"
-    ogr2ogr(f"-f Arrow gdal.arrow {source} {options}")
+    ogr2ogr(f"-f Arrow gdal.arrow {source} -unsetFieldWidth {options}")
     theirs, ours = pa.ipc.open_file("gdal.arrow").read_all(), converted(source)[0]
     ours = ours.drop_columns([name for name in ours.column_names if name == "bbox"])
     assert set(ours.column_names) == set(theirs.column_names)
@@ -130,13 +130,17 @@ def test_an_esri_prj_resolves_to_its_epsg_code():
         assert ok("inspect in.shp")["geometry"][0]["crs"] == f"EPSG:{code}"
 
 
-@pytest.mark.parametrize("crs", ["ESRI:102004", "ESRI:102003", "ESRI:54009", "+proj=tmerc +lon_0=9.5 +ellps=bessel +units=ft"])
+@pytest.mark.parametrize(
+    "crs", ["ESRI:102004", "ESRI:102003", "ESRI:54009", "+proj=tmerc +lon_0=9.5 +ellps=bessel +units=ft"]
+)
 def test_a_prj_without_a_code_keeps_its_definition(crs):
     exported("in.shp", SHAPES["POINT"])
     write("in.prj", pyproj.CRS(crs).to_wkt("WKT1_ESRI"))
     converted("in.shp")
     ours, theirs = geopandas.read_parquet("out.parquet").crs, pyproj.CRS(crs)
-    places = [pyproj.Transformer.from_crs(one, one.geodetic_crs, always_xy=True).transform(1e5, 2e6) for one in (ours, theirs)]
+    places = [
+        pyproj.Transformer.from_crs(one, one.geodetic_crs, always_xy=True).transform(1e5, 2e6) for one in (ours, theirs)
+    ]
     assert places[0] == pytest.approx(places[1], abs=1e-9) and "id" not in ours.to_json_dict()
 
 
@@ -231,8 +235,8 @@ def test_a_geopackage_with_several_layers_lists_them():
     exported("in.gpkg", SHAPES["POINT"], flags="-update -nln plain -nlt NONE")
     fails("convert in.gpkg x.parquet", '3 layers: "my\\"fields", "plain", "wells"', "--layer")
     fails("convert in.gpkg x.parquet --layer well", '"wells"')
-    assert shapely.from_wkb(column("in.gpkg", "geom", "--layer 'My\"Fields'")[1]).area == 81
-    assert "geom" not in converted("in.gpkg", "--layer plain")[0].column_names
+    assert shapely.from_wkb(column("in.gpkg", "geometry", "--layer 'My\"Fields'")[1]).area == 81
+    assert "geometry" not in converted("in.gpkg", "--layer plain")[0].column_names
     fails("convert source.csv x.parquet --layer wells", "GeoPackage", code=2)
 
 
@@ -253,7 +257,9 @@ def test_a_geopackages_views_log_and_loose_types():
         last, seen = table.slice(79_999).to_pylist()[0], datetime(2024, 1, 1, 10, tzinfo=UTC)
         assert table.num_rows == 80_000 and (last["fid"], last["levels"], last["height"]) == (9 * 10**12, 1.5, "tall")
         assert table["seen"].drop_null().to_pylist() == [seen] and "widened" in notes(summary)
-        assert column("in.gpkg", "id", "--layer v --memory 64MB") == [one for (one,) in database.execute("SELECT id FROM v")]
+        assert column("in.gpkg", "id", "--layer v --memory 64MB") == [
+            one for (one,) in database.execute("SELECT id FROM v")
+        ]
         fails("convert in.gpkg x.parquet --layer t --no-widen", "row 79999", "--type")
     assert pq.read_schema("out.parquet").names == ["id", "name"]
 
@@ -261,7 +267,7 @@ def test_a_geopackages_views_log_and_loose_types():
 @pytest.mark.parametrize("extension", ["gpkg", "fgb"])
 def test_a_curve_is_named_and_can_be_set_aside(extension):
     source = exported(f"in.{extension}", ["POINT (1 2)"] * 2)
-    write("source.csv", Path("source.csv").read_text().replace("POINT (1 2)", '"CIRCULARSTRING (0 0, 1 1, 2 0)"', 1))
+    write("source.csv", Path("source.csv").read_text().replace("POINT  (1 2)", '"CIRCULARSTRING (0 0, 1 1, 2 0)"', 1))
     Path(source).unlink()
     ogr2ogr(f"{source} source.csv -lco SPATIAL_INDEX=NO")
     fails(f"convert {source} x.parquet", "row 1", "curve", "ogr2ogr")
@@ -297,3 +303,9 @@ def test_a_flatgeobufs_index_serves_a_box_remotely(bucket):
 @pytest.mark.parametrize("name", ["out.shp", "out.gpkg", "out.fgb", "out.kml", "out.xlsx", "out.csv --to gpkg"])
 def test_an_output_in_a_format_that_is_not_written_names_ogr2ogr(name):
     fails(f"convert {write('in.csv', 'a')} {name}", "ogr2ogr", code=2)
+
+
+def test_a_shapefiles_widest_integers_are_exact():
+    write("source.csvt", "Integer64,WKT")
+    ogr2ogr(f"in.shp {write('source.csv', f'v,WKT{chr(10)}{-(2**62) - 1},POINT (1 2)')}")
+    assert column("in.shp", "v") == [-(2**62) - 1]

@@ -5,9 +5,11 @@ import json
 import os
 import tempfile
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from typing import Any
 
 from marquet import _native
+from marquet._dask import Relay
 from marquet._keywords import Location, Locations, is_location, keywords, locations
 from marquet._reports import Progress, Report, Verdict
 from marquet._writer import write_tables
@@ -20,7 +22,7 @@ def convert(
     """Writes `source` to a file or dataset, whole or not at all, and returns the summary.
 
     `source` is one or more paths or URLs, a GeoDataFrame, any Arrow stream, or an iterable of tables or of dicts.
-    With `explain`, nothing is written, and the plan is returned.
+    With `explain`, nothing is written, and the plan is returned. With a Dask `client`, its workers do the work.
     """
     return _run(source, os.fsdecode(output), options, explain, progress, prepares=False)
 
@@ -57,6 +59,7 @@ def check(
 def _run(
     source: Any, output: str, options: dict[str, Any], explain: bool, progress: bool | None, *, prepares: bool
 ) -> Report:
+    client = options.pop("client", None)
     flags, first = keywords(options, prepares=prepares), source
     if hasattr(source, "__aiter__"):
         raise TypeError("an async source is written with marquet.Writer, inside `async for`")
@@ -66,15 +69,18 @@ def _run(
         rest = iter([source] if isinstance(source, Mapping) else source)
         head = list(itertools.islice(rest, 1))
         first, source = head[0] if head else None, itertools.chain(head, rest)
-    if isinstance(first, Mapping):
-        with tempfile.TemporaryDirectory(dir=options.get("temp_dir")) as scratch:
-            lines = write_lines(source, os.path.join(scratch, "records.ndjson"))
-            return _run(lines, output, options, explain, progress, prepares=prepares)
-    with Progress(progress) as shown:
+    if client is not None and not is_location(first):
+        raise UsageError("with a client, the source must be files that the workers can reach")
+    with ExitStack() as stack:
+        shown = stack.enter_context(Progress(progress))
+        if isinstance(first, Mapping):
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=options.get("temp_dir")))
+            first = source = write_lines(source, os.path.join(scratch, "records.ndjson"))
         if is_location(first) and explain:
             return Report._of(_native.explain(locations(source), output, flags))
         if is_location(first):
-            return Report._of(_native.convert(locations(source), output, flags, shown.tick))
+            cluster = None if client is None else Relay(client).answer
+            return Report._of(_native.convert(locations(source), output, flags, shown.tick, cluster))
         if explain:
             raise UsageError("explain needs files as the source")
         return write_tables(source, output, flags, shown)

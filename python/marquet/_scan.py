@@ -9,16 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 from marquet import _native
 from marquet._frames import as_frame
-from marquet._keywords import Locations, keywords, locations
+from marquet._keywords import Keywords, Locations, keywords, locations
 from marquet._reports import Progress, Report, warn
 from marquet.errors import SchemaError, UsageError
 
 if TYPE_CHECKING:
+    import dask_geopandas
     import geopandas
     import pyarrow
     import pyproj
 
 FRAME_ROWS = 100_000
+# The starts of the keywords that say how to reach and run, not what to read.
+NOT_IN_SPLITS = ("storage_option", "header", "memory", "threads", "max_requests", "temp_dir")
 
 
 class Scan:
@@ -27,8 +30,8 @@ class Scan:
     pyarrow, DuckDB and Polars take it as it is, with geometry as GeoArrow WKB.
     """
 
-    def __init__(self, native: _native.Scan, batch_size: int | None, progress: bool | None) -> None:
-        self._native, self._batch_size, self._progress = native, batch_size, progress
+    def __init__(self, native: _native.Scan, flags: Keywords, batch_size: int | None, progress: bool | None) -> None:
+        self._native, self._flags, self._batch_size, self._progress = native, flags, batch_size, progress
         self._warned: set[str] = set()
         self._warn()
 
@@ -42,7 +45,7 @@ class Scan:
     @property
     def notes(self) -> list[dict[str, Any]]:
         """What has been assumed or noticed so far."""
-        return list(self._facts()["notes"])
+        return list(json.loads(self._native.notes()))
 
     def explain(self) -> Report:
         """The files, row groups and bytes that a read would fetch."""
@@ -67,6 +70,31 @@ class Scan:
         """All rows as one frame."""
         return as_frame(self._some_tables(), self._geometries())
 
+    def to_dask(self) -> dask_geopandas.GeoDataFrame:
+        """A lazy frame whose partitions are the files and row groups that the selection leaves.
+
+        Their spatial bounds are set if the footers give them.
+        """
+        import dask
+        import dask.dataframe
+        import dask_geopandas
+        import geopandas
+        import shapely
+
+        empty, splits = as_frame([self.schema.empty_table()], self._geometries()), self._native.splits()
+        if not splits:
+            return dask_geopandas.from_geopandas(empty, npartitions=1)
+        carried = {name: value for name, value in self._flags.values.items() if name.startswith(NOT_IN_SPLITS)}
+        parts = [_Part(split, Keywords(carried, None, False)) for split, _ in splits]
+        # Dask would turn every column of objects into text.
+        with dask.config.set({"dataframe.convert-string": False}):
+            meta = dask.dataframe.utils.clear_known_categories(empty)
+            frame = dask.dataframe.from_map(_Part.read, parts, meta=meta, enforce_metadata=False, label="marquet-scan")
+        boxes = [shapely.box(*bounds) for _, bounds in splits if bounds]
+        if len(boxes) == len(splits):
+            frame.spatial_partitions = geopandas.GeoSeries(boxes, crs=empty.crs)
+        return frame
+
     def __repr__(self) -> str:
         return f"<marquet.Scan of {', '.join(self.schema.names)}>"
 
@@ -89,11 +117,8 @@ class Scan:
                 stream.close()
         self._warn()
 
-    def _facts(self) -> dict[str, Any]:
-        return dict(json.loads(self._native.facts()))
-
     def _geometries(self) -> list[dict[str, Any]]:
-        if geometries := self._facts()["geometries"]:
+        if geometries := json.loads(self._native.geometries()):
             return list(geometries)
         raise SchemaError("the scan has no geometry. Give xy, wkt or geometry_column, or use to_arrow()")
 
@@ -101,6 +126,16 @@ class Scan:
         new = [note for note in self.notes if note["message"] not in self._warned]
         self._warned.update(note["message"] for note in new)
         warn(new)
+
+
+class _Part:
+    """A split, for a Dask worker to read. Logs show no more of it than its class, since it may hold credentials."""
+
+    def __init__(self, split: str, flags: Keywords) -> None:
+        self.split, self.flags = split, flags
+
+    def read(self) -> geopandas.GeoDataFrame:
+        return Scan(_native.Scan.of_split(self.split, self.flags), self.flags, None, False).to_geopandas()
 
 
 @dataclass(frozen=True)
@@ -120,7 +155,8 @@ def scan(source: Locations, *, batch_size: int | None = None, progress: bool | N
     if batch_size is not None and batch_size < 1:
         raise UsageError("batch_size must be at least 1")
     with Progress(progress) as shown:
-        return Scan(_native.Scan(locations(source), keywords(options), shown.tick), batch_size, progress)
+        flags = keywords(options)
+        return Scan(_native.Scan(locations(source), flags, shown.tick), flags, batch_size, progress)
 
 
 @dataclass(frozen=True)
@@ -147,7 +183,9 @@ def preflight(source: Locations, *, require_declared_crs: bool = True, **options
     `require_columns` and `expect_crs` hold.
     """
     planned = scan(source, require_declared_crs=require_declared_crs, **options)
-    facts = planned._facts()
-    primary: dict[str, Any] = max(facts["geometries"], key=lambda each: each["primary"], default={})
-    extent = facts["extent"] and tuple(facts["extent"])
-    return Preflight(planned.schema, extent, facts["rows"], primary.get("column"), primary.get("crs"))
+    native = planned._native
+    primary: dict[str, Any] = max(json.loads(native.geometries()), key=lambda each: each["primary"], default={})
+    extent = native.extent()
+    return Preflight(
+        planned.schema, tuple(extent) if extent else None, native.rows(), primary.get("column"), primary.get("crs")
+    )

@@ -1,6 +1,7 @@
 //! The engine for the `marquet` Python package. Reports cross as JSON, and rows as Arrow C streams.
 
 mod capsule;
+mod cluster;
 mod options;
 mod scan;
 mod watch;
@@ -53,8 +54,14 @@ fn convert(
     output: &str,
     keywords: Keywords,
     show: Option<Py<PyAny>>,
+    cluster: Option<Py<PyAny>>,
 ) -> PyResult<Report> {
-    report(&run(py, Job::new(inputs, keywords.options()?), show, |job| job.convert(output))?)
+    let on_cluster = |job| {
+        cluster
+            .into_iter()
+            .fold(job, |job: Job, answer| job.on(std::sync::Arc::new(cluster::Scheduler(answer))))
+    };
+    report(&run(py, Job::new(inputs, keywords.options()?).map(on_cluster), show, |job| job.convert(output))?)
 }
 
 #[pyfunction]
@@ -99,7 +106,9 @@ fn is_same_crs(ours: &str, theirs: &str) -> PyResult<bool> {
 mod _native {
     #[pymodule_export]
     use super::{
-        check, convert, downloaded, explain, inspect, is_same_crs,
+        check,
+        cluster::work,
+        convert, downloaded, explain, inspect, is_same_crs,
         scan::{Items, Scan, Stream},
         writer::{Tables, Writer},
     };

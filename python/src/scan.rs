@@ -28,11 +28,33 @@ impl Scan {
         run(py, Job::new(inputs, keywords.of(&READING)?), show, Job::scan).map(Self)
     }
 
-    fn facts(&self) -> PyResult<String> {
-        let (geometries, scan) = (self.0.geometries().map_err(raised)?, &self.0);
-        json(
-            &serde_json::json!({"geometries": geometries, "extent": scan.extent(), "rows": scan.rows(), "notes": scan.notes()}),
-        )
+    /// The part of a scan that `splits` gave. Only the keywords that no split carries are taken.
+    #[staticmethod]
+    fn of_split(py: Python<'_>, split: &str, keywords: Keywords) -> PyResult<Self> {
+        let split = serde_json::from_str(split).map_err(|error| raised(Error::internal(error)))?;
+        run(py, Job::for_split(split, keywords.of(&READING)?), None, Job::scan).map(Self)
+    }
+
+    /// Each as JSON, with its bounds.
+    fn splits(&self, py: Python<'_>) -> PyResult<Vec<(String, Option<[f64; 4]>)>> {
+        let splits = py.detach(|| self.0.splits()).map_err(raised)?;
+        splits.iter().map(|split| Ok((json(split)?, split.bounds().map(Into::into)))).collect()
+    }
+
+    fn geometries(&self) -> PyResult<String> {
+        json(&self.0.geometries().map_err(raised)?)
+    }
+
+    fn notes(&self) -> PyResult<String> {
+        json(&self.0.notes())
+    }
+
+    fn extent(&self) -> Option<[f64; 4]> {
+        self.0.extent().map(Into::into)
+    }
+
+    fn rows(&self) -> Option<u64> {
+        self.0.rows()
     }
 
     fn explain(&self) -> PyResult<Report> {

@@ -82,6 +82,9 @@ pub struct Convert {
     /// Print what would be read and removed, and write nothing
     #[arg(long)]
     pub explain: bool,
+    /// Run on the Dask cluster with this scheduler, such as tcp://10.0.0.1:8786. It needs the Python package
+    #[arg(long, value_name = "ADDRESS")]
+    pub scheduler: Option<String>,
     #[command(flatten)]
     pub options: Options,
 }

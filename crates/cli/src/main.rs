@@ -1,6 +1,7 @@
 //! The `marquet` command.
 
 mod args;
+mod dask;
 mod process;
 mod progress;
 mod view;
@@ -27,10 +28,9 @@ fn main() -> ExitCode {
         Command::Prepare(arguments) => {
             convert(Convert { options: arguments.options.prepared(), ..*arguments }, &report)
         }
-        Command::Tiles(arguments) => {
-            let Convert { paths, explain, options } = *arguments;
-            options.tiled().and_then(|options| convert(Convert { paths, explain, options }, &report))
-        }
+        Command::Tiles(mut arguments) => std::mem::take(&mut arguments.options)
+            .tiled()
+            .and_then(|options| convert(Convert { options, ..*arguments }, &report)),
         Command::View(arguments) => view(*arguments, &report),
         Command::Inspect(arguments) => inspect(*arguments, &report),
         Command::Completions { shell } => completions(shell),
@@ -39,7 +39,7 @@ fn main() -> ExitCode {
     outcome.unwrap_or_else(|error| fail(&error, &report))
 }
 
-fn convert(Convert { paths, explain, options }: Convert, report: &Report) -> Result<ExitCode> {
+fn convert(Convert { paths, explain, scheduler, options }: Convert, report: &Report) -> Result<ExitCode> {
     let [inputs @ .., output] = &paths[..] else { unreachable!("clap requires a path") };
     if inputs.is_empty() {
         return Err(Error::usage("give an input and an output").with_hint("The output - is standard output"));
@@ -59,6 +59,10 @@ fn convert(Convert { paths, explain, options }: Convert, report: &Report) -> Res
     if explain {
         return print(&job.explain(Some(output))?, report).map(|()| ExitCode::SUCCESS);
     }
+    let job = match scheduler {
+        Some(address) => job.on(std::sync::Arc::new(dask::Relay::start(&address)?)),
+        None => job,
+    };
     let shows_bar = !(report.quiet || output == "-" && io::stdout().is_terminal());
     let summary = progress::show_while(job.progress(), shows_bar, || job.convert(output))?;
     if report.json {

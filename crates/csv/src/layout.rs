@@ -158,6 +158,11 @@ impl Layout {
         Ok(chunker)
     }
 
+    /// Whether its rows showed something that its header does not.
+    pub fn is_unusual(&self) -> bool {
+        self.dialect.quote.is_none() || self.header.get(self.names.len() - 1).is_some_and(String::is_empty)
+    }
+
     pub fn widths(&self) -> RangeInclusive<usize> {
         self.names.len()..=self.widest
     }
@@ -184,7 +189,9 @@ impl Layout {
                     )));
                 }
                 Some((_, Oddity::Width(fields))) => {
-                    return Ok(Some(fields.clone().map(|field| records.value(field).trim().into()).collect()));
+                    return Ok(Some(
+                        fields.clone().map(|field| records.value(field).trim().into()).collect(),
+                    ));
                 }
                 Some((odd, Oddity::Quoting(_))) if self.is_quoting_guessed => {
                     return Err(quote_misfit(odd.line));

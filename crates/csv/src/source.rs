@@ -1,11 +1,14 @@
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
-use marquet_flow::{Context, ErrorKind, Result, Task, Tasks};
+use marquet_flow::{Context, Error, ErrorKind, Result, Task, Tasks};
 use marquet_store::{Input, Pass};
 use marquet_table::{Hints, Morsel, Plan, Source, Split, find_column, tasks_of};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::habits::{Habits, Reading};
 use crate::head::{Head, Shown};
@@ -45,7 +48,17 @@ pub struct TextSource {
     options: TextOptions,
     typing: Typing,
     habits: Habits,
+    delimiters: BTreeSet<u8>,
     bytes_per_field: usize,
+}
+
+/// What has been seen of some files.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Knowledge {
+    evidence: HashMap<String, Evidence>,
+    delimiters: BTreeSet<u8>,
+    /// By each file's identity.
+    learned: HashMap<String, Learned>,
 }
 
 /// What is known of a file before its head is read.
@@ -56,26 +69,42 @@ struct Known {
 }
 
 impl TextSource {
-    /// Each input comes with the delimiter that its name suggests.
+    /// Each input comes with the delimiter that its name suggests. `told` is what other sources know.
     pub fn open(
         inputs: Vec<(Input, Delimiter)>,
         options: &TextOptions,
         typing: Typing,
+        told: &[Value],
         context: &Context,
     ) -> Result<Self> {
-        let known =
-            inputs.into_iter().map(|(input, usual)| Known { input, usual, learned: Learned::default() });
-        Self::guess(known.collect(), HashMap::new(), options, typing, context)
+        let mut all = Knowledge::default();
+        for more in told {
+            let more = Knowledge::deserialize(more).map_err(Error::internal)?;
+            more.evidence
+                .into_iter()
+                .for_each(|(name, evidence)| *all.evidence.entry(name).or_default() |= evidence);
+            all.delimiters.extend(more.delimiters);
+            all.learned.extend(more.learned);
+        }
+        let known = |(input, usual): (Input, _)| {
+            Ok(Known {
+                learned: all.learned.get(&input.identity()?).copied().unwrap_or_default(),
+                input,
+                usual,
+            })
+        };
+        Self::guess(inputs.into_iter().map(known).collect::<Result<_>>()?, all, options, typing, context)
     }
 
     fn guess(
         known: Vec<Known>,
-        evidence: HashMap<String, Evidence>,
+        Knowledge { mut evidence, mut delimiters, .. }: Knowledge,
         options: &TextOptions,
         typing: Typing,
         context: &Context,
     ) -> Result<Self> {
         let (mut layouts, mut names, mut bytes_per_field) = (Vec::new(), Vec::new(), usize::MAX);
+        let is_settled = matches!(typing, Typing::Fixed(_)) && !evidence.is_empty();
         let mut shown = HashMap::<String, Shown>::new();
         for (index, file) in known.iter().enumerate() {
             let head_bytes = if index == 0 { HEAD_BYTES } else { LATER_HEAD_BYTES };
@@ -83,7 +112,11 @@ impl TextSource {
                 file.read(head_bytes, options, context).map_err(|error| error.in_file(file.input.name()))?;
             for (name, more) in layout.names.iter().zip(head.columns) {
                 let all = shown.entry(name.clone()).or_default();
-                all.evidence |= more.evidence | evidence.get(name).copied().unwrap_or_default();
+                // One part of a job must read its values as all others do.
+                let own = if is_settled { Evidence::NONE } else { more.evidence };
+                let united = evidence.entry(name.clone()).or_default();
+                *united |= own;
+                all.evidence = *united;
                 all.spoiler = all.spoiler.take().or(more.spoiler);
                 if all.sample.is_empty() {
                     all.sample = more.sample;
@@ -99,12 +132,10 @@ impl TextSource {
             bytes_per_field = bytes_per_field.min(head.bytes_per_field.max(1));
             layouts.push(layout);
         }
-        let delimiters: Vec<_> = layouts
-            .iter()
-            .filter(|layout| layout.names.len() > 1)
-            .map(|layout| layout.dialect.delimiter)
-            .collect();
-        let habits = Habits::new(options, &delimiters, shown.values().map(|shown| shown.evidence));
+        delimiters.extend(
+            layouts.iter().filter(|layout| layout.names.len() > 1).map(|layout| layout.dialect.delimiter),
+        );
+        let habits = Habits::new(options, &Vec::from_iter(delimiters.clone()), evidence.values().copied());
         let mut seen = std::collections::HashSet::new();
         names.retain(|name| seen.insert(name.clone()));
         let columns = settle_types(&names, &shown, &habits, options, &typing)?;
@@ -131,7 +162,7 @@ impl TextSource {
             }));
         }
         let usual = known.iter().map(|file| file.usual).collect();
-        Ok(Self { files, usual, options: options.clone(), typing, habits, bytes_per_field })
+        Ok(Self { files, usual, options: options.clone(), typing, habits, delimiters, bytes_per_field })
     }
 
     fn tasks(
@@ -205,9 +236,8 @@ impl Known {
             let head = layout.read_head(head_bytes, options, context)?;
             Ok((layout, head))
         };
-        read(self.learned.quotes_are_data).or_else(|error: marquet_flow::Error| {
-            if error.kind() == ErrorKind::Misfit { read(true) } else { Err(error) }
-        })
+        read(self.learned.quotes_are_data)
+            .or_else(|error: Error| if error.kind() == ErrorKind::Misfit { read(true) } else { Err(error) })
     }
 }
 
@@ -278,6 +308,19 @@ impl Source for TextSource {
         columns.find(|known| known.name == column).map_or(&[], |known| &known.sample)
     }
 
+    fn knowledge(&self) -> Result<Value> {
+        let columns = self.files.iter().flat_map(|file| &file.columns);
+        let unusual = self.files.iter().filter(|file| file.layout.is_unusual());
+        let knowledge = Knowledge {
+            evidence: columns.map(|column| (column.name.clone(), column.evidence())).collect(),
+            delimiters: self.delimiters.clone(),
+            learned: unusual
+                .map(|file| Ok((file.layout.input.identity()?, file.learned())))
+                .collect::<Result<_>>()?,
+        };
+        serde_json::to_value(knowledge).map_err(Error::internal)
+    }
+
     fn plan(&self, hints: &Hints, _: &Context) -> Result<Plan> {
         Ok(Plan::whole_files(hints, |file| self.files[file].layout.input.file().size))
     }
@@ -321,6 +364,12 @@ impl Source for TextSource {
                 context.progress.note("widened", message);
             }
         }
-        Ok(Arc::new(Self::guess(known.collect(), evidence, &self.options, self.typing.clone(), context)?))
+        Ok(Arc::new(Self::guess(
+            known.collect(),
+            Knowledge { evidence, ..Knowledge::default() },
+            &self.options,
+            self.typing.clone(),
+            context,
+        )?))
     }
 }

@@ -6,7 +6,7 @@ const COUNTER: &str = "{i}";
 const RUN: &str = "{run}";
 
 /// Gives each file of a run its path below the root.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Names {
     template: String,
     /// The default names are padded, so that they list in the order of their rows. `None` takes the template as it is.
@@ -40,6 +40,14 @@ impl Names {
     /// Names the one file of an output that is not a directory.
     pub fn only(name: &str) -> Self {
         Self { template: name.into(), ..Self::default() }
+    }
+
+    /// Names that no other task gives.
+    pub fn for_task(&self, task: usize) -> Self {
+        let template = self.template.replace(COUNTER, &format!("{task:05}-{COUNTER}"));
+        let start = template.split(COUNTER).next().unwrap_or_default();
+        let taken = self.taken.iter().filter(|path| path.contains(start)).cloned().collect();
+        Self { taken, template, digits: self.digits, spellings: self.spellings.clone(), ..Self::default() }
     }
 
     /// The files of a directory must be asked for one after another.

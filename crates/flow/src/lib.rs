@@ -19,6 +19,6 @@ pub use error::{Error, ErrorKind, Position, Result, catch_panic};
 pub use memory::{Memory, Reservation, Share};
 pub use ordered::{Ordered, Task, Tasks, Weigh};
 pub use pool::{Pending, Pool};
-pub use progress::{Counter, Note, Progress};
+pub use progress::{Costs, Counter, Note, Progress};
 pub use size::{ByteSize, counted};
 pub use spill::{Spill, read_range};

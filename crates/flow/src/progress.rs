@@ -1,9 +1,10 @@
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Default)]
 pub struct Counter(AtomicU64);
@@ -23,11 +24,11 @@ impl Counter {
 }
 
 /// Something that a job assumed, changed or noticed, for its summary.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Note {
     /// A stable name for programs to match.
-    pub code: &'static str,
+    pub code: Cow<'static, str>,
     pub message: String,
     /// The result may not be what the user wanted.
     pub warning: bool,
@@ -62,34 +63,73 @@ pub struct Progress {
     pub requests: Counter,
     /// Rises while the job waits for another writer of its output.
     pub waits: Counter,
-    notes: Mutex<BTreeMap<(&'static str, String), Note>>,
+    notes: Mutex<BTreeMap<(Cow<'static, str>, String), Note>>,
+}
+
+/// What a part of a job, in another process, has counted and noted.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Costs {
+    counts: [u64; 6],
+    notes: Vec<Note>,
+}
+
+impl Costs {
+    pub fn without_notes(self) -> Self {
+        Self { notes: Vec::new(), ..self }
+    }
 }
 
 impl Progress {
+    /// Those that add up over the parts of a job.
+    fn sums(&self) -> [&Counter; 6] {
+        [
+            &self.rows_read,
+            &self.rows_written,
+            &self.rows_rejected,
+            &self.row_groups_read,
+            &self.bytes_read,
+            &self.requests,
+        ]
+    }
+
+    pub fn costs(&self) -> Costs {
+        Costs { counts: self.sums().map(Counter::get), notes: self.notes() }
+    }
+
+    pub fn absorb(&self, costs: &Costs) {
+        self.sums().into_iter().zip(costs.counts).for_each(|(counter, count)| counter.add(count));
+        costs.notes.iter().for_each(|note| self.record(note.clone()));
+    }
+
     pub fn note(&self, code: &'static str, message: impl Into<String>) {
-        self.record(Note { code, message: message.into(), warning: false, count: None });
+        self.record(Note { code: code.into(), message: message.into(), warning: false, count: None });
     }
 
     pub fn warn(&self, code: &'static str, message: impl Into<String>) {
-        self.record(Note { code, message: message.into(), warning: true, count: None });
+        self.record(Note { code: code.into(), message: message.into(), warning: true, count: None });
     }
 
     /// Adds to a counted note, which appears once its count is above zero.
     pub fn tally(&self, code: &'static str, message: &str, count: u64) {
         if count > 0 {
-            self.record(Note { code, message: message.into(), warning: false, count: Some(count) });
+            self.record(Note {
+                code: code.into(),
+                message: message.into(),
+                warning: false,
+                count: Some(count),
+            });
         }
     }
 
     fn record(&self, note: Note) {
         let more = note.count;
         let add = |known: &mut Note| known.count = known.count.zip(more).map(|(count, more)| count + more);
-        self.notes.lock().entry((note.code, note.message.clone())).and_modify(add).or_insert(note);
+        self.notes.lock().entry((note.code.clone(), note.message.clone())).and_modify(add).or_insert(note);
     }
 
     /// Takes back the notes with this code.
     pub fn forget(&self, code: &str) {
-        self.notes.lock().retain(|(own, _), _| *own != code);
+        self.notes.lock().retain(|(own, _), _| own != code);
     }
 
     /// The notes, in an order that does not depend on timing.

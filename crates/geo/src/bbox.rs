@@ -74,6 +74,15 @@ impl Bbox {
     }
 
     #[inline]
+    /// In lon/lat, a box that holds what this one does once that is brought between -180° and 180°.
+    pub fn wrapped_outward(self) -> Self {
+        if self.xmin < -180.0 || self.xmax > 180.0 {
+            Self { xmin: -180.0, xmax: 180.0, ..self }
+        } else {
+            self
+        }
+    }
+
     pub fn shifted(&self, east: f64) -> Self {
         Self { xmin: self.xmin + east, xmax: self.xmax + east, ..*self }
     }

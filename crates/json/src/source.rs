@@ -326,6 +326,10 @@ impl Source for JsonSource {
         vec![self.schema.clone(); self.inputs.len()]
     }
 
+    fn knowledge(&self) -> Result<Value> {
+        serde_json::to_value(&self.schema).map_err(Error::internal)
+    }
+
     fn plan(&self, hints: &Hints, _: &Context) -> Result<Plan> {
         Ok(Plan::whole_files(hints, |file| self.inputs[file].file().size.filter(|_| self.spool.is_none())))
     }

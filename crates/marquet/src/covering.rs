@@ -19,10 +19,17 @@ impl OwnCovering {
         Ok(expected.map(|(column, _)| Arc::new(Self { column, has_failed: false.into() })))
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.has_failed.load(Relaxed)
+    }
+
+    pub fn note_failure(&self, has_failed: bool) {
+        self.has_failed.fetch_or(has_failed, Relaxed);
+    }
+
     /// `schema` as far as the rows so far bear it out.
     pub fn judged(&self, schema: &SchemaRef) -> Result<SchemaRef> {
-        let judge = |field: &Arc<Field>| match Geometry::of(field)?.filter(|_| self.has_failed.load(Relaxed))
-        {
+        let judge = |field: &Arc<Field>| match Geometry::of(field)?.filter(|_| self.has_failed()) {
             Some(mut geometry) => {
                 geometry.details.has_own_covering = false;
                 Ok(Arc::new(geometry.tag(Field::clone(field))))
@@ -37,10 +44,10 @@ impl OwnCovering {
 
 impl Stage for OwnCovering {
     fn apply(&self, morsel: Morsel) -> Result<Morsel> {
-        self.has_failed.fetch_or(
-            !holds_geometries(&morsel.batch[OWN_BOX], morsel.boxes_of(&self.column)?.extents()),
-            Relaxed,
-        );
+        self.note_failure(!holds_geometries(
+            &morsel.batch[OWN_BOX],
+            morsel.boxes_of(&self.column)?.extents(),
+        ));
         Ok(morsel)
     }
 }

@@ -1,10 +1,11 @@
 //! Watches where the data lies, to catch a wrong CRS and a box that misses everything.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use marquet_flow::{Context, Error, ErrorKind, Result};
 use marquet_geo::{Bbox, Crs};
 use marquet_table::{Morsel, Region, Stage};
+use parking_lot::Mutex;
 
 pub struct Extent {
     column: String,
@@ -69,7 +70,15 @@ impl Extent {
 
     /// The same from the rows themselves, if every one of them was looked at.
     pub fn check_seen(&self) -> Result<()> {
-        self.check_overlap(*self.seen.lock().map_err(Error::internal)?)
+        self.check_overlap(self.seen())
+    }
+
+    pub fn seen(&self) -> Bbox {
+        *self.seen.lock()
+    }
+
+    pub fn add_seen(&self, bbox: &Bbox) {
+        self.seen.lock().add(bbox);
     }
 
     fn check_overlap(&self, extent: Bbox) -> Result<()> {
@@ -108,7 +117,7 @@ impl Stage for Extent {
                 boxes.iter().position(|own| !own.is_empty() && !own.is_plausible_lon_lat()).unwrap_or(0);
             self.check_range(&boxes.get(row)).map_err(|error| morsel.origin.locate(error, row))?;
         }
-        self.seen.lock().map_err(Error::internal)?.add(&bbox);
+        self.add_seen(&bbox);
         Ok(morsel)
     }
 }

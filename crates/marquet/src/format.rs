@@ -272,6 +272,7 @@ impl Format {
                         .iter()
                         .map(|given| (given.0.clone(), given.1.data_type().clone()))
                         .collect(),
+                    told: options.known.clone(),
                     may_widen: matches!(typing, Typing::Widening),
                     schema: if let Typing::Fixed(schema) = typing { Some(schema) } else { None },
                 };
@@ -291,6 +292,7 @@ impl Format {
                     inputs,
                     &TextOptions { settled: options.settled.clone(), ..options.text() },
                     typing,
+                    &options.known,
                     context,
                 )?)
             }

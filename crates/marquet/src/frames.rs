@@ -134,11 +134,8 @@ impl Frames {
                 bounds = bounds.and_then(|extent| {
                     if extent.is_empty() { Some(extent) } else { reprojection.bounds(&extent) }
                 });
-                let wraps =
-                    |bounds: &Bbox| to.crs.is_lon_lat() && (bounds.xmin < -180.0 || bounds.xmax > 180.0);
-                bounds = bounds.map(|bounds| {
-                    if wraps(&bounds) { Bbox { xmin: -180.0, xmax: 180.0, ..bounds } } else { bounds }
-                });
+                bounds =
+                    bounds.map(|bounds| if to.crs.is_lon_lat() { bounds.wrapped_outward() } else { bounds });
                 let column = self.column.as_str().into();
                 stages.push(Arc::new(Reproject {
                     column,

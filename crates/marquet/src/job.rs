@@ -11,6 +11,7 @@ use marquet_store::{Folder, Location, Storage};
 use marquet_table::json::{Provenance, Records};
 use marquet_table::{Geometry, Plan, Sql, primary_geometry};
 
+use crate::extent::Extent;
 use crate::inputs::Inputs;
 use crate::listing::{Files, Finder};
 use crate::options::storage_options;
@@ -18,8 +19,9 @@ use crate::query::Query;
 use crate::rejects::Rejects;
 use crate::rows::Rows;
 use crate::shape::Loaded;
+use crate::split::Cutting;
 use crate::target::{Mode, Target};
-use crate::{Format, Options, Setting, Split, Summary};
+use crate::{Cluster, Format, Options, ReadOptions, Setting, Split, Summary};
 
 const MOST_LISTED: usize = 10;
 
@@ -35,23 +37,15 @@ pub struct Job {
     pub(crate) shapes: Mutex<Vec<Loaded>>,
     /// The dataset that is held, from staging until the commit.
     pub(crate) folder: Mutex<Option<Folder>>,
+    pub(crate) cluster: Option<Arc<dyn Cluster>>,
     started: Instant,
 }
 
 #[derive(Clone)]
-enum Scope {
-    Whole(Vec<Location>),
-    /// The gates are left to whoever sees all the splits.
-    Part(Box<Split>),
-}
-
-impl Scope {
-    fn locations(&self) -> &[Location] {
-        match self {
-            Self::Whole(locations) => locations,
-            Self::Part(split) => std::slice::from_ref(&split.file.location),
-        }
-    }
+struct Scope {
+    locations: Vec<Location>,
+    /// Set if the job is a part of another. The gates are then left to whoever sees all the splits.
+    split: Option<Arc<Split>>,
 }
 
 /// Also takes curl's `Name: value`, whose value may hold `=`.
@@ -77,15 +71,27 @@ impl Job {
         {
             return Err(Error::usage("give at least one input, and standard input at most once"));
         }
-        Self::with_scope(Scope::Whole(locations), options, Cancel::default())
+        Self::with_scope(Scope { locations, split: None }, options, Cancel::default())
     }
 
     /// The job of one split. Its options for reading and selecting come with it, and replace those in `options`.
-    pub fn for_split(split: Split, mut options: Options) -> Result<Self> {
-        let rejects = options.read.rejects.take();
-        (options.read, options.select) = (split.read.clone(), split.select.clone());
-        (options.read.rejects, options.gates) = (rejects, Default::default());
-        Self::with_scope(Scope::Part(Box::new(split)), options, Cancel::default())
+    pub fn for_split(split: Split, options: Options) -> Result<Self> {
+        Self::for_part(split, options, Cancel::default())
+    }
+
+    pub(crate) fn for_part(split: Split, mut options: Options, cancel: Cancel) -> Result<Self> {
+        let locations: Vec<_> = split.parts.iter().map(|part| part.file.location.clone()).collect();
+        let ReadOptions { rejects, mut headers, settled, .. } = options.read;
+        headers.retain(|_| locations.iter().any(|location| matches!(location, Location::Http(_))));
+        options.read = ReadOptions { rejects, headers, settled, ..split.read.clone() };
+        (options.select, options.gates) = (split.select.clone(), Default::default());
+        Self::with_scope(Scope { locations, split: Some(split.into()) }, options, cancel)
+    }
+
+    /// Has workers do the reading, sorting and staging of [`Job::convert`].
+    #[must_use]
+    pub fn on(self, cluster: Arc<dyn Cluster>) -> Self {
+        Self { cluster: Some(cluster), ..self }
     }
 
     fn with_scope(scope: Scope, options: Options, cancel: Cancel) -> Result<Self> {
@@ -99,7 +105,7 @@ impl Job {
         let headers: Vec<_> =
             options.read.headers.iter().map(|Setting(name, value)| header(name, value)).collect();
         let storage = storage
-            .with_headers(scope.locations(), headers.iter().map(|(name, value)| (&**name, &**value)))?;
+            .with_headers(&scope.locations, headers.iter().map(|(name, value)| (&**name, &**value)))?;
         let output_storage = match &options.write.output_storage_options[..] {
             [] => storage.clone(),
             settings => storage.with_options(&storage_options(settings)?),
@@ -114,6 +120,7 @@ impl Job {
             rejects,
             shapes: Mutex::default(),
             folder: Mutex::default(),
+            cluster: None,
             started: Instant::now(),
         })
     }
@@ -129,6 +136,7 @@ impl Job {
             rejects: self.rejects.clone(),
             shapes: Mutex::default(),
             folder: Mutex::default(),
+            cluster: self.cluster.clone(),
             started: self.started,
         }
     }
@@ -150,21 +158,20 @@ impl Job {
 
     /// The parts of the job that hold selected rows, in input order.
     pub fn splits(&self) -> Result<Vec<Split>> {
-        let planned = self.open(None, false)?;
-        planned.plan.splits.iter().map(|split| Split::new(split, &planned, &self.options)).collect()
+        Split::all(self, &self.open(None, false)?, Cutting::ForFrames)
     }
 
     pub(crate) fn is_whole(&self) -> bool {
-        matches!(self.scope, Scope::Whole(_))
+        self.scope.split.is_none()
     }
 
     /// A job for another input, which is cancelled with this one.
     pub(crate) fn beside(&self, input: Location, options: Options) -> Result<Self> {
-        Self::with_scope(Scope::Whole(vec![input]), options, self.context.cancel.child())
+        Self::with_scope(Scope { locations: vec![input], split: None }, options, self.context.cancel.child())
     }
 
     pub(crate) fn locations(&self) -> &[Location] {
-        self.scope.locations()
+        &self.scope.locations
     }
 
     pub(crate) fn find_files(&self, target: Option<&Target>, filter: Option<&KeyFilter>) -> Result<Files> {
@@ -180,9 +187,13 @@ impl Job {
             searches: !self.options.read.search.is_empty(),
             rejects: self.rejects.as_ref(),
         };
-        let Scope::Part(split) = &self.scope else { return finder.find(self.locations(), filter) };
-        let input = finder.recognised(self.storage.open(split.file.clone())?, split.format)?;
-        Ok(Files { is_complete: false, ..Files::new(vec![split.path.clone()], vec![input]) })
+        let Some(split) = &self.scope.split else { return finder.find(self.locations(), filter) };
+        let inputs = split
+            .parts
+            .iter()
+            .map(|part| finder.recognised(self.storage.open(part.file.clone())?, part.format));
+        let paths = split.parts.iter().map(|part| part.path.clone()).collect();
+        Ok(Files { is_complete: false, ..Files::new(paths, inputs.collect::<Result<_>>()?) })
     }
 
     /// The files that the job's condition leaves.
@@ -198,7 +209,8 @@ impl Job {
         self.open_files(self.find_inputs(target)?, target, can_restart)
     }
 
-    fn check_rejects(&self, rejects: &Location, files: &Files, target: Option<&Target>) -> Result<()> {
+    pub(crate) fn check_rejects(&self, files: &Files, target: Option<&Target>) -> Result<()> {
+        let Some(rejects) = &self.rejects else { return Ok(()) };
         let is_input = files.inputs.iter().any(|(_, input)| input.file().location.is_same_file(rejects));
         let is_data = |target: &Target| {
             Format::from_name(rejects) == Some(target.format) && rejects.parent().is_within(&target.location)
@@ -226,9 +238,9 @@ impl Job {
     ) -> Result<Planned> {
         let (options, mut written) =
             (&self.options, target.map(|target| &target.location).into_iter().chain(&self.rejects));
-        self.rejects.iter().try_for_each(|rejects| self.check_rejects(rejects, &files, target))?;
-        let typing = match &self.scope {
-            Scope::Part(split) => Typing::Fixed(split.schema.clone()),
+        self.check_rejects(&files, target)?;
+        let typing = match self.scope.split.as_ref().and_then(|split| split.schema.clone()) {
+            Some(schema) => Typing::Fixed(schema),
             _ if can_restart && !options.read.no_widen && !written.any(Location::is_stream) => {
                 Typing::Widening
             }
@@ -331,8 +343,8 @@ impl Job {
     }
 
     fn plan_as_given(&self, mut inputs: Inputs) -> Result<Planned> {
-        if let Scope::Part(split) = &self.scope {
-            inputs.extents = split.extent.map(|extent| vec![extent]);
+        if let Some(split) = &self.scope.split {
+            inputs.extents = split.parts.iter().map(|part| part.extent).collect();
         }
         if inputs.extents.is_none() && Query::needs_survey(&inputs, &self.options, &self.context) {
             inputs = self.survey(inputs)?;
@@ -361,13 +373,13 @@ impl Job {
             extent.check_declared().map_err(|error| error.in_file(inputs.name()))?;
         }
         let mut plan = inputs.source.plan(&query.hints, &self.context)?;
-        if let Scope::Part(split) = &self.scope {
-            let groups = plan
-                .splits
-                .iter_mut()
-                .filter_map(|planned| planned.row_groups.as_mut())
-                .zip(&split.row_groups);
-            groups.for_each(|(planned, own)| planned.retain(|group| own.contains(group)));
+        if let Some(split) = &self.scope.split {
+            for planned in &mut plan.splits {
+                let groups = planned.row_groups.as_mut().zip(split.parts[planned.file].row_groups.as_ref());
+                groups
+                    .into_iter()
+                    .for_each(|(planned, own)| planned.retain(|group| own.binary_search(group).is_ok()));
+            }
         }
         Ok(Planned { inputs, query, plan })
     }
@@ -378,16 +390,31 @@ impl Job {
         self.options.gates.allow_empty || !inputs.files.is_complete || is_search
     }
 
-    pub(crate) fn start(&self, planned: &Planned) -> Result<Rows> {
+    /// Set if finding no rows should be explained by the extent of those that were read.
+    pub(crate) fn extent_to_explain(&self, Planned { inputs, query, plan }: &Planned) -> Option<Arc<Extent>> {
+        let is_pruned = plan.splits.len() < inputs.files.total
+            || plan.row_groups() < plan.row_groups_total
+            || plan.pages_skipped > 0;
+        query.extent.clone().filter(|_| !self.may_miss(inputs) && !is_pruned)
+    }
+
+    pub(crate) fn create_rejects(&self) -> Result<Option<Rejects>> {
         let create =
             |target| Rejects::create(target, &self.options.write, &self.output_storage, &self.context);
-        let rejects = self.rejects.as_ref().map(create).transpose()?;
+        self.rejects.as_ref().map(create).transpose()
+    }
+
+    pub(crate) fn start(&self, planned: &Planned) -> Result<Rows> {
+        self.start_with(planned, self.create_rejects()?)
+    }
+
+    pub(crate) fn start_with(&self, planned: &Planned, rejects: Option<Rejects>) -> Result<Rows> {
         Rows::start(
             &planned.inputs,
             &planned.query,
             &planned.plan,
             rejects,
-            self.may_miss(&planned.inputs),
+            self.extent_to_explain(planned),
             &self.context,
         )
     }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use arrow_schema::{Field, SchemaRef};
 use marquet_flow::{Error, Result};
 use marquet_geo::{Bbox, Crs, wkb_to_geojson};
-use marquet_json::{Enough, JsonOptions, JsonSchemas, Search};
+use marquet_json::{Enough, JsonOptions, JsonSchemas, Search, polished};
 use marquet_store::Input;
-use marquet_table::json::Records;
-use marquet_table::{FindBoxes, Geometry, Morsel, Region, SelectRegion, Sql, Stage};
+use marquet_table::json::{Provenance, Records};
+use marquet_table::{FindBoxes, Geometry, Morsel, Region, SelectRegion, Sql, Stage, unite_schemas};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::frames::reprojection;
@@ -31,7 +32,7 @@ impl Job {
         Ok(JsonOptions {
             records: (read.from == Some(Format::Stac)).then_some(Records::Items),
             encoding: read.encoding.clone(),
-            schema,
+            schema: schema.map_or_else(|| self.united_knowledge(files), |given| Ok(Some(given)))?,
             json_schemas,
             types: read
                 .types
@@ -47,6 +48,28 @@ impl Job {
             chunk_bytes: read.chunk_bytes,
             storage: self.storage.clone(),
         })
+    }
+
+    /// The schema that holds what each worker found in its files.
+    fn united_knowledge(&self, files: &Files) -> Result<Option<SchemaRef>> {
+        let found = self
+            .options
+            .read
+            .known
+            .iter()
+            .map(|schema| SchemaRef::deserialize(schema).map_err(Error::internal));
+        let (found, name) = (found.collect::<Result<Vec<_>>>()?, &**files.inputs[0].1.name());
+        let Some(records) = found.iter().find_map(|schema| Provenance::of(schema)).map(|known| known.records)
+        else {
+            return Ok(None);
+        };
+        Ok(Some(
+            polished(
+                &*unite_schemas(found.iter().map(|schema| (name, schema)), &self.context.progress)?,
+                records,
+            )
+            .into(),
+        ))
     }
 
     fn collections(&self) -> Result<Map<String, Value>> {

@@ -24,6 +24,7 @@
 
 mod archives;
 mod check;
+mod cluster;
 mod covering;
 mod dataset;
 mod detect;
@@ -57,6 +58,7 @@ mod writer;
 pub use arrow_array;
 pub use arrow_schema;
 pub use check::{Finding, Level, Verdict};
+pub use cluster::{Cluster, Worker, work};
 pub use explain::Explanation;
 pub use format::Format;
 pub use inspect::{ColumnInfo, Difference, GeometryInfo, Inspection, Layout, Variant};

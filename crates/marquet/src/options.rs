@@ -130,6 +130,9 @@ pub struct ReadOptions {
     /// Set if `xy` or `wkt` was not given, but found.
     #[cfg_attr(feature = "clap", arg(skip))]
     pub(crate) is_detected: bool,
+    /// What other processes have seen of the inputs.
+    #[cfg_attr(feature = "clap", arg(skip))]
+    pub(crate) known: Vec<serde_json::Value>,
     /// Set by a job that adds to a dataset.
     #[cfg_attr(feature = "clap", arg(skip))]
     #[serde(skip)]
@@ -182,10 +185,18 @@ pub struct SelectOptions {
     /// Leave out the geometry, and do not look for one in text
     #[cfg_attr(feature = "clap", arg(long))]
     pub no_geometry: bool,
+    /// Set in a split: the whole job's extent, if it is known, so that all follow one Hilbert curve.
+    #[cfg_attr(feature = "clap", arg(skip))]
+    pub(crate) curve: Option<Curve>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Curve {
+    pub extent: Option<Bbox>,
 }
 
 /// How the output is written.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "clap", derive(clap::Args))]
 #[non_exhaustive]
 pub struct WriteOptions {
@@ -239,6 +250,7 @@ pub struct WriteOptions {
     pub output_storage_options: Vec<Setting<String>>,
     /// Set by the job, from its sort.
     #[cfg_attr(feature = "clap", arg(skip))]
+    #[serde(skip)]
     pub(crate) sorted_by: Vec<(String, arrow_schema::SortOptions)>,
     /// Set by a job that writes a dataset.
     #[cfg_attr(feature = "clap", arg(skip))]
@@ -281,7 +293,7 @@ pub struct CheckOptions {
 }
 
 /// What the job may use.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "clap", derive(clap::Args))]
 #[non_exhaustive]
 pub struct RunOptions {

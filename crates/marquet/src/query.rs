@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
 use marquet_dataset::{AddKeys, directories_for, partition_keys};
 use marquet_flow::{Context, Error, Ordered, Result};
-use marquet_geo::{Crs, Hilbert};
+use marquet_geo::{Bbox, Crs, Hilbert};
 use marquet_table::json::is_json_text;
 use marquet_table::{
     AddColumn, ColumnPath, Condition, Conform, Filter, FindBoxes, Geometry, Hints, Locate, Morsel,
@@ -18,6 +18,7 @@ use crate::covering::OwnCovering;
 use crate::extent::Extent;
 use crate::frames::{Frames, ShapeIn, Spatial};
 use crate::inputs::Inputs;
+use crate::options::Curve;
 use crate::{Options, ReadOptions, SelectOptions, Setting};
 
 pub type Stages = Arc<[Arc<dyn Stage>]>;
@@ -39,7 +40,8 @@ pub struct Query {
     /// The schema that the gates judge: the inputs', with any geometry that is made.
     pub located: SchemaRef,
     pub frames: Option<Frames>,
-    own_covering: Option<Arc<OwnCovering>>,
+    pub own_covering: Option<Arc<OwnCovering>>,
+    pub curve: Curve,
 }
 
 #[derive(Clone)]
@@ -54,7 +56,7 @@ pub struct Sorting {
 }
 
 /// What becomes of the keys of `--partition-by`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Routing {
     /// The rows come out directory by directory, without their keys.
     Directories,
@@ -86,6 +88,7 @@ struct Steps {
     added: Vec<AddColumn>,
     condition: Option<Condition>,
     sort: Vec<SortKey>,
+    curve: Curve,
     keys: Fields,
     /// With the keys.
     output: SchemaRef,
@@ -111,6 +114,11 @@ impl Query {
     /// The schema to write, once a sort has seen all rows.
     pub fn judged(&self, schema: &SchemaRef) -> Result<SchemaRef> {
         self.own_covering.as_ref().map_or(Ok(schema.clone()), |covering| covering.judged(schema))
+    }
+
+    /// Whether its morsels have been through the first sort's stage.
+    pub fn yields_pieces(&self) -> bool {
+        self.sorts.first().is_some_and(|first| first.is_applied)
     }
 
     /// Adds stages that see the rows as the source gives them.
@@ -206,6 +214,9 @@ impl Steps {
         let schema = computed_keys.iter().fold(schema, |schema, key| key.schema(&schema));
         let keys = with_settled_types(&keys, options.read.settled.as_deref());
         added.extend(computed_keys);
+        let curve = select.curve.unwrap_or(Curve {
+            extent: spatial.as_ref().and_then(|spatial| spatial.moved_extent).filter(Bbox::is_finite),
+        });
         let mut sort = Vec::new();
         for (term, options) in select.sort.as_deref().map(Sql::parse_order).transpose()?.into_iter().flatten()
         {
@@ -213,7 +224,7 @@ impl Steps {
                 (false, ..) => SortValue::Expr(term.bind(&schema)?),
                 (true, Some(frames), Some(geometry)) => SortValue::Hilbert(
                     frames.column.as_str().into(),
-                    Hilbert::new(spatial.as_ref().and_then(|spatial| spatial.moved_extent), &geometry.crs),
+                    Hilbert::new(curve.extent, &geometry.crs),
                 ),
                 (true, ..) => return Err(no_geometry()),
             };
@@ -239,6 +250,7 @@ impl Steps {
             added,
             condition: expr.map(|expr| Condition { expr, derived }),
             sort,
+            curve,
             keys,
             output,
         })
@@ -373,6 +385,7 @@ impl Steps {
             located: self.located,
             frames: self.frames,
             own_covering,
+            curve: self.curve,
         })
     }
 }

@@ -1,14 +1,19 @@
+use std::io::Write;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
-use marquet_flow::{Context, Result};
-use marquet_store::{Location, StagedFile, Storage};
+use marquet_flow::{Context, Position, Result};
+use marquet_store::{Location, Output, StagedFile, Storage};
 use marquet_table::{BadRow, Morsel, Origin, RowNumbers, Sink};
 
 use crate::{Format, WriteOptions};
 
 /// The table of bad rows. It is CSV unless its name says otherwise, and is written even if it stays empty.
-pub struct Rejects(Box<dyn Sink>);
+pub enum Rejects {
+    Table(Box<dyn Sink>),
+    /// Lines of JSON, from a worker to its driver.
+    Passed(Output),
+}
 
 impl Rejects {
     pub fn create(
@@ -21,16 +26,24 @@ impl Rejects {
         Format::from_name(target)
             .unwrap_or(Format::Csv)
             .sink(storage.create(target)?, table(&[])?.schema_ref(), &options, context)
-            .map(Self)
+            .map(Self::Table)
     }
 
-    pub fn write(&mut self, bad_rows: &[BadRow], origin: &Origin) -> Result<()> {
-        let numbers = RowNumbers::Listed(bad_rows.iter().map(BadRow::number).collect());
-        self.0.write(Morsel::new(table(bad_rows)?, Origin { numbers, name: origin.name.clone(), ..*origin }))
+    pub fn write(&mut self, bad_rows: &[BadRow]) -> Result<()> {
+        let origin =
+            Origin { file: 0, name: "the rejects".into(), unit: Position::Row, numbers: RowNumbers::From(1) };
+        match self {
+            Self::Table(sink) => sink.write(Morsel::new(table(bad_rows)?, origin)),
+            Self::Passed(output) => {
+                let lines: String =
+                    bad_rows.iter().map(|bad| format!("{}\n", serde_json::json!(bad))).collect();
+                Ok(output.write_all(lines.as_bytes())?)
+            }
+        }
     }
 
     pub fn finish(self) -> Result<Vec<StagedFile>> {
-        self.0.finish()
+        if let Self::Table(sink) = self { sink.finish() } else { Ok(Vec::new()) }
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use marquet_flow::{Context, ErrorKind, Ordered, Result};
+use arrow_array::RecordBatch;
+use marquet_flow::{Context, ErrorKind, Ordered, Result, Tasks};
 use marquet_store::StagedFile;
-use marquet_table::{BadRow, Morsel, Plan, Sorter, Stage, with_stages};
+use marquet_table::{BadRow, FindBoxes, Morsel, Plan, Sorter, Stage, with_stages};
 
 use crate::extent::Extent;
 use crate::inputs::Inputs;
@@ -19,9 +20,10 @@ pub struct Rows {
     sorts: Vec<Sorting>,
     /// For each input file, the rows that passed the selection.
     pub selected: Vec<u64>,
-    is_sorted: bool,
+    /// The rows have been counted in `selected`.
+    is_counted: bool,
     may_replan: bool,
-    rejects: Option<Rejects>,
+    pub rejects: Option<Rejects>,
     /// Set if finding no rows should be explained by the extent of those that were read.
     extent: Option<Arc<Extent>>,
     context: Context,
@@ -33,14 +35,11 @@ impl Rows {
         query: &Query,
         plan: &Plan,
         rejects: Option<Rejects>,
-        may_miss: bool,
+        extent: Option<Arc<Extent>>,
         context: &Context,
     ) -> Result<Self> {
         context.progress.rows_expected.set(plan.rows);
         let remaining = query.hints.limit.unwrap_or(u64::MAX);
-        let is_pruned = plan.splits.len() < inputs.files.total
-            || plan.row_groups() < plan.row_groups_total
-            || plan.pages_skipped > 0;
         context.progress.bytes_expected.set(if plan.bytes == 0 {
             0
         } else {
@@ -51,12 +50,49 @@ impl Rows {
             remaining,
             sorts: query.sorts.iter().rev().cloned().collect(),
             selected: vec![0; inputs.files.inputs.len()],
-            is_sorted: false,
+            is_counted: false,
             may_replan: inputs.source.is_guessed(),
             rejects,
-            extent: query.extent.clone().filter(|_| !may_miss && !is_pruned),
+            extent,
             context: context.clone(),
         })
+    }
+
+    /// Goes on from what [`Rows::hand_over`] gave in other processes. `pass` is the context of the tasks.
+    pub fn resume(query: &Query, tasks: Tasks<Morsel>, pass: &Context, context: &Context) -> Result<Self> {
+        let stages: Vec<Arc<dyn Stage>> = if query.yields_pieces() {
+            Vec::new()
+        } else {
+            vec![Arc::new(FindBoxes::of(&query.keyed_schema)?)]
+        };
+        let remaining = query.hints.limit.unwrap_or(u64::MAX);
+        Ok(Self {
+            morsels: (remaining > 0)
+                .then(|| Ordered::start(pass, with_stages(tasks, stages.into())))
+                .transpose()?,
+            remaining,
+            sorts: query.sorts.iter().rev().cloned().collect(),
+            selected: Vec::new(),
+            is_counted: true,
+            may_replan: false,
+            rejects: None,
+            extent: None,
+            context: context.clone(),
+        })
+    }
+
+    /// Gives out the selected rows as they are before any sort ends: as pieces in order, if they are pieces.
+    pub fn hand_over(&mut self, mut take: impl FnMut(&RecordBatch) -> Result<()>) -> Result<()> {
+        if let Some(sort) = self.sorts.pop().filter(|sort| sort.is_applied) {
+            let pass = self.context.child();
+            let pieces = self.sorter(&sort)?.finish_as_pieces(&pass)?;
+            (self.morsels, self.is_counted) = (Some(Ordered::start(&pass, pieces)?), true);
+            self.remaining = sort.limit.unwrap_or(u64::MAX);
+        }
+        while let Some(morsel) = self.next_admitted()? {
+            take(&morsel.batch)?;
+        }
+        Ok(())
     }
 
     /// The next morsel that has rows.
@@ -69,18 +105,23 @@ impl Rows {
         Ok(morsel)
     }
 
-    /// Takes all the selected rows, and goes on with the sorted ones in their place.
-    fn sort_all(&mut self, Sorting { stage, is_applied, limit, after }: Sorting) -> Result<()> {
-        let mut sorter = Sorter::new(&stage, &self.context);
+    /// Takes all the rows that are left.
+    fn sorter(&mut self, Sorting { stage, is_applied, .. }: &Sorting) -> Result<Sorter> {
+        let mut sorter = Sorter::new(stage, &self.context);
         while let Some(morsel) = self.next_admitted()? {
-            let mut morsel = if is_applied { morsel } else { stage.apply(morsel)? };
+            let mut morsel = if *is_applied { morsel } else { stage.apply(morsel)? };
             morsel.bad_rows.pop().map_or(Ok(()), |bad| Err(bad.error))?;
             sorter.push(morsel)?;
         }
-        let pass = self.context.child();
-        (self.remaining, self.is_sorted) = (limit.unwrap_or(u64::MAX), true);
+        Ok(sorter)
+    }
+
+    /// Goes on with the sorted rows in place of the selected ones.
+    fn sort_all(&mut self, sort: Sorting) -> Result<()> {
+        let (sorter, pass) = (self.sorter(&sort)?, self.context.child());
+        (self.remaining, self.is_counted) = (sort.limit.unwrap_or(u64::MAX), true);
         self.morsels = (self.remaining > 0)
-            .then(|| Ordered::start(&pass, with_stages(sorter.finish(&pass)?, after)))
+            .then(|| Ordered::start(&pass, with_stages(sorter.finish(&pass)?, sort.after)))
             .transpose()?;
         Ok(())
     }
@@ -127,12 +168,14 @@ impl Rows {
             return Err(fatal.error.clone());
         }
         if let Some(rejects) = self.rejects.as_mut().filter(|_| !bad_rows.is_empty()) {
-            rejects.write(&bad_rows, &morsel.origin)?;
+            rejects.write(&bad_rows)?;
         }
         let progress = &self.context.progress;
         progress.rows_read.add(morsel.rows_read);
         progress.rows_rejected.add(bad_rows.len() as u64);
-        self.selected[morsel.origin.file] += if self.is_sorted { 0 } else { morsel.rows() as u64 };
+        if !self.is_counted {
+            self.selected[morsel.origin.file] += morsel.rows() as u64;
+        }
         self.remaining -= morsel.rows() as u64;
         Ok(morsel)
     }

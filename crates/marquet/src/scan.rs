@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
 use marquet_dataset::derived_keys;
-use marquet_flow::{Context, Note, Result, catch_panic};
+use marquet_flow::{Context, Error, Note, Result, catch_panic};
 use marquet_geo::{Bbox, Crs};
 use marquet_json::{Form, json_spelling};
 use marquet_table::json::Records;
@@ -12,8 +12,9 @@ use marquet_table::{geometry_columns, primary_geometry};
 use serde::Serialize;
 
 use crate::job::Planned;
+use crate::split::Cutting;
 use crate::target::Target;
-use crate::{Explanation, Format, Job, Reader};
+use crate::{Explanation, Format, Job, Options, Reader, Split};
 
 /// A checked and planned job. Its readers share the footers, and each has a memory budget of its own.
 pub struct Scan {
@@ -92,6 +93,21 @@ impl Scan {
     /// How many rows the inputs have, if the footers say.
     pub fn rows(&self) -> Option<u64> {
         self.planned.inputs.rows()
+    }
+
+    /// The parts of the scan that hold selected rows, in input order, for other processes to read.
+    pub fn splits(&self) -> Result<Vec<Split>> {
+        let Options { select, gates, read, .. } = &self.job.options;
+        if select.sort.is_some()
+            || select.limit.is_some()
+            || gates.min_rows.is_some()
+            || read.rejects.is_some()
+        {
+            return Err(Error::usage(
+                "a scan with --sort, --limit, --min-rows or --rejects cannot be read in parts",
+            ));
+        }
+        catch_panic(|| Split::all(&self.job, &self.planned, Cutting::ForFrames))
     }
 
     /// What a reader would fetch.

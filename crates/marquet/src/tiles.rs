@@ -95,13 +95,12 @@ impl Job {
         Ok(self.with(Options { select, ..self.options.clone() }))
     }
 
-    pub(crate) fn stage_tiles(&self, target: &Target) -> Result<(Staged, Summary)> {
-        let planned = self.open(Some(target), true)?;
-        self.in_passes(planned, |rows, planned| self.draw(rows, planned, target))
-            .map(|ended| self.outcome_of(ended))
-    }
-
-    fn draw(&self, rows: &mut Rows, planned: &Planned, target: &Target) -> Result<(Staged, Summary)> {
+    pub(crate) fn draw(
+        &self,
+        rows: &mut Rows,
+        planned: &Planned,
+        target: &Target,
+    ) -> Result<(Staged, Summary)> {
         let output = self.output_storage.create(&target.location)?;
         let is_ranked =
             planned.query.order.first().is_some_and(|key| matches!(key.value, SortValue::Expr(_)));

@@ -4,6 +4,7 @@ use marquet_flow::{Error, ErrorKind, Result, catch_panic};
 use marquet_store::StagedFile;
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::Driver;
 use crate::dataset::Change;
 use crate::job::Planned;
 use crate::rows::Rows;
@@ -11,7 +12,7 @@ use crate::target::Target;
 use crate::{Format, Job, Summary, WriteOptions};
 
 /// One pass may find that quotes are data or that an unnamed column has some, and each next one that types widen.
-const MOST_PASSES: usize = 5;
+pub(crate) const MOST_PASSES: usize = 5;
 
 /// Finished output that no reader sees yet. It must be given to [`Job::commit`] or [`Job::discard`]. A single file
 /// can be sent to another process for that; a dataset stays locked by the job that staged it, which must commit it.
@@ -39,13 +40,32 @@ impl Job {
             if target.is_dataset() {
                 return self.stage_dataset(&target);
             }
-            if target.format == Format::PmTiles {
-                return self.for_tiles()?.stage_tiles(&target);
+            match target.format {
+                Format::PmTiles => self.for_tiles()?.stage_one_file(&target, Self::draw),
+                _ => self.stage_one_file(&target, Self::stage_file),
             }
-            let planned = self.open(Some(&target), true)?;
-            self.in_passes(planned, |rows, planned| self.stage_file(rows, planned, &target))
-                .map(|ended| self.outcome_of(ended))
         })
+    }
+
+    fn stage_one_file(
+        &self,
+        target: &Target,
+        write: fn(&Self, &mut Rows, &Planned, &Target) -> Result<(Staged, Summary)>,
+    ) -> Result<(Staged, Summary)> {
+        let Some(cluster) = self.cluster.clone() else {
+            let ended = self.in_passes(self.open(Some(target), true)?, |rows, planned| {
+                write(self, rows, planned, target)
+            });
+            return ended.map(|ended| self.outcome_of(ended));
+        };
+        if target.location.is_stream() {
+            return Err(Error::usage("on a cluster, the output must be where the workers can reach it"));
+        }
+        let (files, mut folder) = (self.find_inputs(Some(target))?, self.hold(target, "")?);
+        let driver = Driver::new(self, cluster, &files, &mut folder)?;
+        let planned = driver.plan(files, target)?;
+        let (staged, summary) = write(self, &mut driver.spread(&planned, None)?.rows, &planned, target)?;
+        folder.release().inspect_err(|_| drop(self.discard(staged.clone()))).map(|()| (staged, summary))
     }
 
     /// Runs `pass` on the rows, and again under better types if a guess turns out to be wrong.

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, RecordBatchReader};
-use arrow_schema::{DataType, Fields, Schema, SchemaRef};
+use arrow_schema::{Fields, Schema, SchemaRef};
 use arrow_select::concat::concat;
 use crossbeam_channel::{SendTimeoutError, Sender, bounded};
 use marquet_flow::{Cancel, Error, ErrorKind, Position, Progress, Result, catch_panic};
 use marquet_parquet::take_geo_key;
 use marquet_table::{
     DOWNLOAD_KEY, Morsel, Origin, RowNumbers, Spool, conform_batch, logical_bytes, map_types, rows_within,
-    with_key,
+    with_key, without_views,
 };
 
 use crate::given::Given;
@@ -190,13 +190,8 @@ impl Job {
 
 /// With geometry tagged, and without views, since each slice of those would take all their buffers to a spool.
 fn storable(schema: &SchemaRef, is_download: bool) -> Result<SchemaRef> {
-    let plain = |data_type: &DataType| match data_type {
-        DataType::Utf8View => Some(DataType::Utf8),
-        DataType::BinaryView => Some(DataType::Binary),
-        _ => None,
-    };
     let schema = take_geo_key(schema)?;
-    let fields: Fields = schema.fields().iter().map(|field| map_types(field, &plain)).collect();
+    let fields: Fields = schema.fields().iter().map(|field| map_types(field, &without_views)).collect();
     let record = schema.metadata().get(DOWNLOAD_KEY).filter(|_| is_download).cloned();
     Ok(with_key(Schema::new(fields).with_metadata(schema.metadata().clone()), DOWNLOAD_KEY, record).into())
 }

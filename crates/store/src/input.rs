@@ -168,6 +168,11 @@ impl Input {
         self.as_member().map_or(&self.file, |member| &member.archive.file)
     }
 
+    /// The same in every process.
+    pub fn identity(&self) -> Result<String> {
+        Ok(self.outer_file().location.absolute()?.to_string())
+    }
+
     /// Whether [`Input::fetch`] gives its content.
     pub fn is_seekable(&self) -> bool {
         match self.backend {

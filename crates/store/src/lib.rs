@@ -18,7 +18,7 @@ mod zip;
 pub use self::zip::Zip;
 pub use decode::{encoding_named, to_utf8};
 pub use decompress::Wrapper;
-pub use folder::{Folder, JOURNAL, JobId, LOCK, Stager};
+pub use folder::{Folder, JOURNAL, JobId, LOCK, Stager, Workplace};
 pub use input::{Fetch, FileRef, Input, Pass};
 pub use list::{DirectoryFilter, Listing};
 pub use location::Location;

@@ -10,7 +10,7 @@ use arrow_array::{
 };
 use arrow_cast::display::array_value_to_string;
 use arrow_cast::{CastOptions, cast, cast_with_options};
-use arrow_schema::{DataType, Field, FieldRef, Fields, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use marquet_flow::{Error, Result};
 
 use crate::geometry::native_encoding;
@@ -54,6 +54,21 @@ pub fn map_types(field: &FieldRef, replacement: &dyn Fn(&DataType) -> Option<Dat
         other => other.clone(),
     });
     Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
+
+/// A schema with other fields, and the same footer keys.
+pub fn with_fields(schema: &Schema, fields: impl IntoIterator<Item = impl Into<Arc<Field>>>) -> Schema {
+    Schema::new(fields.into_iter().map(Into::into).collect::<Fields>())
+        .with_metadata(schema.metadata().clone())
+}
+
+/// A slice of a view keeps all its buffers alive.
+pub fn without_views(data_type: &DataType) -> Option<DataType> {
+    match data_type {
+        DataType::Utf8View => Some(DataType::Utf8),
+        DataType::BinaryView => Some(DataType::Binary),
+        _ => None,
+    }
 }
 
 /// A dictionary type with keys of 32 bits, if its own are narrower.

@@ -26,7 +26,7 @@ mod unite;
 
 pub use boxes::{Boxes, FindBoxes};
 pub use columns::{ColumnPath, Projection, choose_layer, distinct_names, find_column};
-pub use conform::{Conform, conform_batch, map_types, with_wide_keys};
+pub use conform::{Conform, conform_batch, map_types, with_fields, with_wide_keys, without_views};
 pub use download::{DOWNLOAD_KEY, Download};
 pub use expr::{AddColumn, Condition, Expr, Filter, Sql, Statistics, Summary, canonical, on_good_rows};
 pub use geometry::{Details, Geometry, geometry_columns, primary_geometry, with_key};
@@ -40,7 +40,7 @@ pub use reproject::Reproject;
 pub use settled::{Settled, shell_word};
 pub use sink::{InOrder, Sink};
 pub use size::{logical_bytes, rows_within};
-pub use sort::{Partitioning, SortKey, SortMorsel, SortValue, Sorter};
+pub use sort::{Partitioning, PieceKey, SortKey, SortMorsel, SortValue, Sorter, piece_keys};
 pub use source::{Hints, Plan, Source, Split, tasks_of, with_stages};
 pub use spool::Spool;
 pub use unite::unite_schemas;

@@ -13,7 +13,7 @@ use crate::{Sql, conform_batch, geometry_columns, unite_schemas};
 const MOST_LISTED: usize = 5;
 
 /// The columns of an existing dataset.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Settled {
     pub schema: SchemaRef,
     /// The command that writes the dataset anew.

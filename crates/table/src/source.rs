@@ -113,6 +113,11 @@ pub trait Source: Send + Sync {
         &[]
     }
 
+    /// What reading has shown of the types, for a source in another process to start from.
+    fn knowledge(&self) -> Result<serde_json::Value> {
+        Ok(serde_json::Value::Null)
+    }
+
     fn plan(&self, hints: &Hints, context: &Context) -> Result<Plan>;
 
     /// Tasks that yield the splits' rows in order. A morsel has its own file's columns, or at least the hinted ones.

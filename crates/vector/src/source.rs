@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use marquet_flow::{Context, Position, Result, Task, Tasks, catch_panic};
+use marquet_flow::{Context, Error, Position, Result, Task, Tasks, catch_panic};
 use marquet_geo::Bbox;
 use marquet_store::{Input, Pass, Storage};
 use marquet_table::{
@@ -35,6 +35,8 @@ pub struct VectorOptions {
     pub may_widen: bool,
     /// The types that the job has settled on.
     pub schema: Option<SchemaRef>,
+    /// What other sources know.
+    pub told: Vec<serde_json::Value>,
 }
 
 pub struct VectorSource {
@@ -62,13 +64,22 @@ impl VectorSource {
     ) -> Result<Self> {
         let mut crss = KnownCrss::default();
         let mut open = |kind: Kind, input: &Input| {
-            let (layer, description) = match kind {
+            let (layer, mut description) = match kind {
                 Kind::Shapefile => {
                     shapefile::open(input, options.encoding.as_deref(), storage, &mut crss, context)?
                 }
                 Kind::GeoPackage => geopackage::open(input, options.layer.as_deref(), &mut crss, context)?,
                 Kind::FlatGeobuf => flatgeobuf::open(input, &mut crss, context)?,
             };
+            let identity = input.identity()?;
+            if let Some(types) = options.told.iter().find_map(|told| told.get(&identity)) {
+                let types: Vec<DataType> = serde_json::from_value(types.clone()).map_err(Error::internal)?;
+                description
+                    .columns
+                    .iter_mut()
+                    .zip(types)
+                    .for_each(|((_, declared), found)| *declared = found);
+            }
             File::new(input, layer, description, options, context)?.fitted_to_head(context)
         };
         let files = inputs.iter().map(|(kind, input)| {
@@ -234,6 +245,13 @@ impl Source for VectorSource {
 
     fn rows(&self, file: usize) -> Option<u64> {
         self.files[file].rows
+    }
+
+    fn knowledge(&self) -> Result<serde_json::Value> {
+        let types = |file: &File| {
+            serde_json::json!(file.columns.iter().map(|column| column.field.data_type()).collect::<Vec<_>>())
+        };
+        self.files.iter().map(|file| Ok((file.input.identity()?, types(file)))).collect()
     }
 
     fn plan(&self, hints: &Hints, _: &Context) -> Result<Plan> {

@@ -61,7 +61,7 @@ impl<'a> Parser<'a> {
         let word = self.word();
         let (shape, joined_tag) = split_name(word).ok_or_else(|| {
             format!(
-                "{:?} is not a type that GeoParquet holds",
+                "{:?} is not a type that GeoParquet holds, which has no curves",
                 String::from_utf8_lossy(&word[..word.len().min(30)])
             )
         })?;

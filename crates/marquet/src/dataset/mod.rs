@@ -3,22 +3,22 @@
 mod collections;
 mod download;
 mod existing;
+mod filing;
 mod guards;
 mod identity;
 mod upsert;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
 
-use arrow_schema::{Fields, Schema, SchemaRef};
-use marquet_dataset::{DatasetSink, MakeSink, Names, directories_of, with_dataset_key};
+use arrow_schema::{Fields, SchemaRef};
+use marquet_dataset::{Names, directories_of};
 use marquet_flow::{Error, ErrorKind, Result, counted};
 use marquet_store::{Folder, JobId, StagedFile};
-use marquet_table::{Morsel, Settled};
 use serde::{Deserialize, Serialize};
 
-use self::collections::{is_by_collection, write_narrow};
 use self::existing::Existing;
+pub use self::filing::Filing;
+use crate::cluster::{Driver, Spread};
 use crate::job::Planned;
 use crate::listing::Files;
 use crate::query::Routing;
@@ -67,7 +67,7 @@ struct Outcome {
 }
 
 impl Job {
-    fn hold(&self, target: &Target, request: &str) -> Result<Folder> {
+    pub(crate) fn hold(&self, target: &Target, request: &str) -> Result<Folder> {
         let lease = self.options.write.lease_seconds.unwrap_or(DEFAULT_LEASE_SECONDS);
         self.output_storage.hold(&target.root(), request, lease)
     }
@@ -177,10 +177,6 @@ impl Write<'_> {
         Ok(())
     }
 
-    fn settled(&self) -> Option<&Settled> {
-        self.job.options.read.settled.as_deref()
-    }
-
     fn layout(&self, planned: &Planned) -> Result<Layout> {
         let (query, in_output) = (&planned.query, |error: Error| error.in_file(&self.target.location));
         let mut layout = Layout {
@@ -205,17 +201,32 @@ impl Write<'_> {
     }
 
     fn stage(&self, files: Files, folder: &mut Folder) -> Result<Outcome> {
-        let planned = self.job.open_files(files, Some(self.target), true)?;
-        let pass = |rows: &mut Rows, planned: &Planned| match self.target.mode {
-            Mode::Upsert => self.upsert(rows, planned, folder),
-            _ => self.add_rows(rows, planned, folder),
+        let Some(cluster) = self.job.cluster.clone() else {
+            let planned = self.job.open_files(files, Some(self.target), true)?;
+            let pass = |rows: &mut Rows, planned: &Planned| self.take_rows(rows, Vec::new(), planned, folder);
+            return self.job.in_passes(planned, pass).map(|ended| self.job.outcome_of(ended));
         };
-        self.job.in_passes(planned, pass).map(|ended| self.job.outcome_of(ended))
+        let driver = Driver::new(&self.job, cluster, &files, folder)?;
+        let planned = driver.plan(files, self.target)?;
+        let filing = self.filing(&planned, &self.layout(&planned)?, folder)?;
+        let Spread { mut rows, adds } =
+            driver.spread(&planned, Some(&filing).filter(|_| self.target.mode != Mode::Upsert))?;
+        self.take_rows(&mut rows, adds, &planned, folder)
     }
 
-    fn add_rows(&self, rows: &mut Rows, planned: &Planned, folder: &mut Folder) -> Result<Outcome> {
+    /// `adds` are what workers have staged in place of any rows.
+    fn take_rows(
+        &self,
+        rows: &mut Rows,
+        adds: Vec<(String, StagedFile)>,
+        planned: &Planned,
+        folder: &mut Folder,
+    ) -> Result<Outcome> {
+        if self.target.mode == Mode::Upsert {
+            return self.upsert(rows, planned, folder);
+        }
         let layout = self.layout(planned)?;
-        let adds = self.write_files(rows, planned, &layout, folder)?;
+        let adds = if adds.is_empty() { self.write_files(rows, planned, &layout, folder)? } else { adds };
         let removed: Vec<_> = match self.target.mode {
             Mode::Overwrite => (0..self.existing.paths().len()).collect(),
             Mode::ReplacePartitions => {
@@ -273,7 +284,6 @@ impl Write<'_> {
         }
     }
 
-    /// Stages `rows`, which come partition by partition. With no rows and no old files, one file keeps the schema.
     fn write_files(
         &self,
         rows: &mut Rows,
@@ -281,7 +291,11 @@ impl Write<'_> {
         layout: &Layout,
         folder: &mut Folder,
     ) -> Result<Vec<(String, StagedFile)>> {
-        let (write, target, context) = (&self.job.options.write, self.target, &self.job.context);
+        self.filing(planned, layout, folder)?.write(&self.job, rows, planned, folder.stager()?)
+    }
+
+    fn filing(&self, planned: &Planned, layout: &Layout, folder: &Folder) -> Result<Filing> {
+        let (write, target) = (&self.job.options.write, self.target);
         let mut names = match target.is_directory {
             true => Names::new(write.basename_template.as_deref(), target.format.extension(), folder.run()),
             false => Names::only(&target.location.name()),
@@ -293,48 +307,21 @@ impl Write<'_> {
         if matches!(target.mode, Mode::Append | Mode::Upsert) || is_in_place {
             names.taken = self.existing.paths().iter().cloned().collect();
         }
-        let like = self.existing.files.iter().map(|files| &files.inputs[0].1.file().location);
-        let stager = like.fold(folder.stager()?, |stager, file| stager.like(file));
-        let marked =
-            |schema: &Schema| Arc::new(with_dataset_key(schema, target.is_directory.then_some(&layout.keys)));
-        let stored: Fields = layout
-            .schema
-            .fields()
-            .iter()
-            .filter(|field| layout.keys.find(field.name()).is_none())
-            .cloned()
-            .collect();
-        let stored = marked(&Schema::new(stored).with_metadata(layout.schema.metadata().clone()));
-        let (format, options) = (target.format, self.job.sink_options(planned));
-        let make = |schema: SchemaRef| -> MakeSink {
-            let options = options.clone();
-            Arc::new(move |output, context| format.sink(output, &schema, &options, context))
-        };
-        let Some(first) = rows.next()? else {
-            if !self.existing.paths().is_empty() && target.mode != Mode::Overwrite {
-                return Ok(Vec::new());
-            }
-            return DatasetSink::new(stager, make(marked(&layout.schema)), names, None, context)
-                .finish_empty();
-        };
-        let (stored, file_bytes) =
-            (planned.query.judged(&stored)?, write.file_size_mb.map(|size| size * 1e6));
-        let mut sink = DatasetSink::new(stager, make(stored.clone()), names, file_bytes, context);
-        let morsels = std::iter::once(Ok(first)).chain(std::iter::from_fn(|| rows.next().transpose()));
-        let mut morsels = morsels.map(|morsel| self.fitted(morsel?, &stored));
-        match format == crate::Format::Parquet && is_by_collection(&layout.schema, &layout.keys) {
-            true => write_narrow(morsels, &stored, &mut sink, &make, context)?,
-            false => morsels.try_for_each(|morsel| sink.write(morsel?))?,
-        }
-        sink.finish()
-    }
-
-    fn fitted(&self, mut morsel: Morsel, schema: &SchemaRef) -> Result<Morsel> {
-        if let Some(settled) = self.settled() {
-            morsel.batch =
-                settled.fit(&morsel.batch, schema).map_err(|error| error.in_file(&self.target.location))?;
-        }
-        Ok(morsel)
+        Ok(Filing {
+            location: target.location.clone(),
+            format: target.format,
+            is_directory: target.is_directory,
+            names,
+            schema: layout.schema.clone(),
+            keys: layout.keys.clone(),
+            like: self
+                .existing
+                .files
+                .as_ref()
+                .map(|files| files.inputs[0].1.file().location.absolute())
+                .transpose()?,
+            keeps_schema: self.existing.paths().is_empty() || target.mode == Mode::Overwrite,
+        })
     }
 
     fn change(&self, outcome: Outcome, job: JobId) -> (Staged, Summary) {

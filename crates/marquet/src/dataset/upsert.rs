@@ -13,6 +13,8 @@ use marquet_flow::{Error, Ordered, Reservation, Result};
 use marquet_store::{Folder, Scratch};
 use marquet_table::{Condition, Morsel, Sorter, Stage, canonical, find_column};
 
+use super::collections::is_by_collection;
+use super::filing::fitted;
 use super::{Layout, Outcome, Write};
 use crate::inputs::Inputs;
 use crate::job::Planned;
@@ -146,7 +148,7 @@ impl Write<'_> {
         summary.rows_written -= matcher.repeated + matcher.unchanged;
         let (rows_removed, dropped) = (matcher.replaced, matcher.finish());
         // Files of other types would be misread by other tools, unless each has its own by design.
-        let touched = match layout.has_widened && !super::is_by_collection(&layout.schema, &layout.keys) {
+        let touched = match layout.has_widened && !is_by_collection(&layout.schema, &layout.keys) {
             true => (0..new_file).collect(),
             false => dropped.files().filter(|file| *file != new_file).collect(),
         };
@@ -157,7 +159,8 @@ impl Write<'_> {
         let (context, new) = (&self.job.context, planned.query.schema.fields());
         let named = |name: &String| find_column(new, name).map(|field| field.name().clone());
         let columns = self.job.options.write.upsert.iter().map(named).collect::<Result<Vec<_>>>()?;
-        let old = self.settled().map(|settled| settled.schema.fields());
+        let settled = self.job.options.read.settled.as_deref();
+        let old = settled.map(|settled| settled.schema.fields());
         if let Some(name) = columns
             .iter()
             .find(|name| old.is_some_and(|old| old.find(name).is_none()) && layout.keys.find(name).is_none())
@@ -178,14 +181,15 @@ impl Write<'_> {
         );
         let mut sink = Format::Parquet.sink(scratch.output()?, &layout.schema, &quick, &context.quiet())?;
         while let Some(morsel) = rows.next()? {
-            let morsel = self.fitted(morsel, &layout.schema)?;
+            let morsel = fitted(morsel, &self.job, &layout.schema)
+                .map_err(|error| error.in_file(&self.target.location))?;
             // Without old rows there is nothing to rule out.
-            if self.settled().is_some() {
+            if settled.is_some() {
                 keys.add(&morsel, &self.job)?;
             }
             sink.write(morsel)?;
         }
-        keys.hashes.take_if(|_| self.settled().is_none());
+        keys.hashes.take_if(|_| settled.is_none());
         sink.finish()?;
         let old = self.existing.files.iter().flat_map(|files| {
             files.paths.iter().cloned().zip(files.inputs.iter().map(|(_, input)| input.clone()))

@@ -25,6 +25,9 @@ pub struct Journal {
     /// The request whose switch can neither be finished nor undone. Only its rerun can mend the folder.
     #[serde(default)]
     pub mixed_by: Option<String>,
+    /// The runs whose workers may have left files and uploads on a store.
+    #[serde(default)]
+    pub workplaces: Vec<String>,
 }
 
 /// What makes two runs the same job.
@@ -75,6 +78,7 @@ impl Journal {
             switch: None,
             finished: None,
             mixed_by: None,
+            workplaces: Vec::new(),
         }
     }
 
@@ -113,8 +117,10 @@ impl Journal {
             .switch
             .iter()
             .flat_map(|switch| switch.adds.iter().map(|added| &added.path).chain(&switch.removes));
-        let is_inside =
-            switched.chain(journal.uploads.iter().map(|(path, _)| path)).all(|path| is_below_root(path));
+        let is_inside = switched
+            .chain(journal.uploads.iter().map(|(path, _)| path))
+            .chain(&journal.workplaces)
+            .all(|path| is_below_root(path));
         if is_inside { Ok(journal) } else { Err(damaged()) }
     }
 }

@@ -8,13 +8,12 @@ use std::path::{Path, PathBuf};
 use marquet_flow::{Cancel, Context, Error, ErrorKind, Result};
 use same_file::Handle;
 
-use super::Held;
 use super::journal::{Added, JOURNAL, Journal, Switch, is_below_root};
 use super::stager::Place;
+use super::{Held, STAGING};
 
 /// It is empty, so every reader skips it.
 pub const LOCK: &str = ".marquet-lock";
-const STAGING: &str = ".marquet-staging";
 /// With more paths than this, syncing their file system is quicker than syncing each.
 const FEW_PATHS: usize = 32;
 

@@ -9,6 +9,7 @@ mod local;
 mod remote;
 mod stager;
 pub(crate) mod view;
+mod workplace;
 
 use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -20,7 +21,11 @@ use self::journal::{Added, Journal, Switch};
 pub use self::journal::{JOURNAL, JobId};
 pub use self::local::LOCK;
 pub use self::stager::Stager;
+pub use self::workplace::Workplace;
 use crate::{Location, StagedFile, Storage};
+
+/// In the folder's root.
+const STAGING: &str = ".marquet-staging";
 
 /// What differs between a disk and an object store. Every step may be repeated.
 trait Held: Send {
@@ -177,7 +182,7 @@ impl Folder {
             return Err(journal::mixed());
         }
         self.journal.finished.take_if(|job| job.request != request);
-        self.discard()
+        self.discard().and_then(|()| self.clear_workplaces())
     }
 
     fn discard(&mut self) -> Result<()> {
@@ -186,9 +191,19 @@ impl Folder {
         self.held.discard()
     }
 
+    fn clear_workplaces(&mut self) -> Result<()> {
+        self.journal
+            .workplaces
+            .iter()
+            .try_for_each(|run| workplace::clear(&self.storage, &self.root, run))?;
+        self.journal.workplaces.clear();
+        Ok(())
+    }
+
     /// The journal goes last, so that a rerun after any failure knows the job.
     fn close(&mut self) -> Result<()> {
         self.discard()?;
+        self.clear_workplaces()?;
         self.held.erase()?;
         self.is_closed = true;
         Ok(())
@@ -201,7 +216,8 @@ impl Drop for Folder {
         if self.is_closed {
             return;
         }
-        let is_undone = self.journal.switch.is_none() && self.discard().is_ok();
+        let is_undone =
+            self.journal.switch.is_none() && self.discard().is_ok() && self.clear_workplaces().is_ok();
         if !(is_undone && self.journal.is_blank() && self.held.erase().is_ok()) {
             self.journal.lease_seconds = 0.0;
             self.held.save(&self.journal).ok();

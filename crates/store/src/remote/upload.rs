@@ -51,11 +51,17 @@ pub enum StagedUpload {
 pub struct Uploads {
     root: Location,
     begun: Arc<Mutex<Vec<(String, String)>>>,
+    /// A directory in which each is also noted, for another process to find.
+    notices: Option<Location>,
 }
 
 impl Uploads {
     pub fn below(root: &Location, begun: Vec<(String, String)>) -> Self {
-        Self { root: root.clone(), begun: Arc::new(Mutex::new(begun)) }
+        Self { root: root.clone(), begun: Arc::new(Mutex::new(begun)), notices: None }
+    }
+
+    pub fn with_notices(self, directory: Location) -> Self {
+        Self { notices: Some(directory), ..self }
     }
 
     pub fn count(&self) -> usize {
@@ -78,6 +84,13 @@ impl Uploads {
     ) -> object_store::Result<String> {
         let id = connection.bucket()?.create_multipart(path).await?;
         self.begun.lock().extend(file.below(&self.root).map(|path| (path, id.clone())));
+        if let Some(Location::Object { key, .. }) = &self.notices {
+            let notice = serde_json::json!([file.below(&self.root), id]).to_string();
+            connection
+                .store
+                .put(&Path::parse(format!("{key}/{:032x}", fastrand::u128(..)))?, notice.into())
+                .await?;
+        }
         Ok(id)
     }
 }

@@ -68,14 +68,12 @@ impl SortMorsel {
         wanted: &Schema,
         limit: Option<u64>,
     ) -> Result<Self> {
-        // Views would keep whole input buffers alive, and narrow keys could not number the merged categories.
+        // Narrow keys could not number the merged categories.
         let compact = |data_type: &DataType| match data_type {
-            DataType::Utf8View => Some(DataType::Utf8),
-            DataType::BinaryView => Some(DataType::Binary),
             DataType::Dictionary(_, values) => {
                 Some(DataType::Dictionary(DataType::Int32.into(), values.clone()))
             }
-            _ => None,
+            other => crate::without_views(other),
         };
         // A CRS would be written with every spilled piece.
         let bare = |field: &FieldRef| match Geometry::of(field) {

@@ -21,6 +21,7 @@ use self::bucket::Bucket;
 use self::codec::split_prefix;
 pub use self::keys::{Partitioning, SortKey, SortMorsel, SortValue};
 use self::piece::{Piece, Stretch};
+pub use self::piece::{PieceKey, piece_keys};
 use self::runs::Runs;
 use crate::{Morsel, Origin, RowNumbers};
 
@@ -61,7 +62,24 @@ impl Sorter {
     }
 
     /// Tasks that yield all rows in order, without their keys. `context` is the one that will run them.
-    pub fn finish(mut self, context: &Context) -> Result<Tasks<Morsel>> {
+    pub fn finish(self, context: &Context) -> Result<Tasks<Morsel>> {
+        self.merged(morsels_of, context)
+    }
+
+    /// The same as pieces, for another sort to take.
+    pub fn finish_as_pieces(self, context: &Context) -> Result<Tasks<Morsel>> {
+        let piece = |bucket: Bucket, origin, stage: &SortMorsel| {
+            let (held, keys) = bucket.merge()?;
+            Ok(vec![Morsel { rows_read: 0, ..Morsel::new(stage.piece(held, &keys)?, origin) }])
+        };
+        self.merged(piece, context)
+    }
+
+    fn merged(
+        mut self,
+        morsels_of: fn(Bucket, Origin, &SortMorsel) -> Result<Vec<Morsel>>,
+        context: &Context,
+    ) -> Result<Tasks<Morsel>> {
         if self.runs.is_some() {
             self.spill()?;
         }

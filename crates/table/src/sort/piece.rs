@@ -47,8 +47,8 @@ impl Keys {
         let [runs, suffixes] = batch.columns().last_chunk().expect("a piece has keys");
         let runs = runs.as_run::<Int32Type>();
         Self {
-            prefixes: runs.values().as_binary().clone(),
-            ends: runs.run_ends().inner().clone(),
+            prefixes: runs.values_slice().as_binary().clone(),
+            ends: runs.run_ends().sliced_values().collect(),
             suffixes: suffixes.as_primitive_opt::<UInt64Type>().map(|suffixes| suffixes.values().clone()),
         }
     }
@@ -80,6 +80,15 @@ impl Keys {
             (!within.is_empty()).then(|| (self.prefixes.value(run), within))
         })
     }
+}
+
+/// A row's prefix and suffix, which order it.
+pub type PieceKey = (Vec<u8>, u64);
+
+/// The key of each row of a piece's batch.
+pub fn piece_keys(batch: &RecordBatch) -> impl Fn(usize) -> PieceKey + use<> {
+    let keys = Keys::of(batch);
+    move |row| (keys.get(row).0.to_vec(), keys.get(row).1)
 }
 
 impl Piece {

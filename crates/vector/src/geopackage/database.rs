@@ -13,6 +13,7 @@ use crate::layer::cut_short;
 
 /// Each connection keeps this many KiB of pages.
 const CACHE: i32 = 512;
+const PAGE_SIZE_AT: usize = 16;
 
 pub struct Database {
     /// `None` for a copy, which has no name left to open.
@@ -34,6 +35,14 @@ pub fn explained(error: rusqlite::Error) -> Error {
 /// A file at rest is opened without locks, which also leaves nothing beside it. One with a log must be read with that.
 fn uri_of(path: &Path) -> Result<String> {
     let path = std::fs::canonicalize(path)?;
+    let (mut file, mut head) = (std::fs::File::open(&path)?, [0; PAGE_SIZE_AT + 2]);
+    std::io::Read::read_exact(&mut file, &mut head).map_err(|_| cut_short())?;
+    // The largest size, 65,536, is stored as 1.
+    let page = u64::from(head[PAGE_SIZE_AT]) << 8 | u64::from(head[PAGE_SIZE_AT + 1]) << 16;
+    // SQLite would fill the last page with zeros.
+    if !file.metadata()?.len().is_multiple_of(page) {
+        return Err(cut_short());
+    }
     let has_log = ["-wal", "-journal"].iter().any(|log| {
         let mut name = path.clone().into_os_string();
         name.push(log);
