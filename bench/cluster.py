@@ -1,4 +1,4 @@
-"""Jobs on a Dask cluster. Each is given the scheduler's address, and returns its number of rows."""
+"""Jobs on the Dask cluster at an address. A read leaves its frames on the workers, and returns their length."""
 
 import dask_geopandas
 import distributed
@@ -14,21 +14,25 @@ def our_sort(address: str | None, source: str, output: str) -> int:
 
 def their_sort(address: str, source: str, output: str) -> None:
     with distributed.Client(address):
-        frame = dask_geopandas.read_parquet(source, filesystem="arrow").spatial_shuffle(
+        frame = dask_geopandas.read_parquet(source).spatial_shuffle(
             by="hilbert", calculate_partitions=False
         )
-        frame.to_parquet(output, compression="zstd", write_index=False, filesystem="arrow")
+        # Its inference of a schema fails on text columns.
+        frame.to_parquet(output, compression="zstd", compression_level=1, write_index=False, schema=None)
 
 
 def our_read(address: str | None, source: str, box: list[float], columns: list[str]) -> int:
     scan = marquet.scan(source, bbox=box, columns=columns)
-    return len(distributed.Client(address).compute(scan.to_dask()).result() if address else scan.to_geopandas())
+    if not address:
+        return len(scan.to_geopandas())
+    with distributed.Client(address):
+        return len(scan.to_dask().persist())
 
 
 def their_read(address: str, source: str, box: list[float], columns: list[str]) -> int:
     with distributed.Client(address):
-        frame = dask_geopandas.read_parquet(source, filesystem="arrow", columns=[*columns, "geometry"])
-        return len(frame.cx[box[0] : box[2], box[1] : box[3]].compute())
+        frame = dask_geopandas.read_parquet(source, columns=[*columns, "geometry"])
+        return len(frame.cx[box[0] : box[2], box[1] : box[3]].persist())
 
 
 def rows(url: str) -> int:

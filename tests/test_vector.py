@@ -235,8 +235,8 @@ def test_a_geopackage_with_several_layers_lists_them():
     exported("in.gpkg", SHAPES["POINT"], flags="-update -nln plain -nlt NONE")
     fails("convert in.gpkg x.parquet", '3 layers: "my\\"fields", "plain", "wells"', "--layer")
     fails("convert in.gpkg x.parquet --layer well", '"wells"')
-    assert shapely.from_wkb(column("in.gpkg", "geometry", "--layer 'My\"Fields'")[1]).area == 81
-    assert "geometry" not in converted("in.gpkg", "--layer plain")[0].column_names
+    assert shapely.from_wkb(column("in.gpkg", "WKT", "--layer 'My\"Fields'")[1]).area == 81
+    assert "WKT" not in converted("in.gpkg", "--layer plain")[0].column_names
     fails("convert source.csv x.parquet --layer wells", "GeoPackage", code=2)
 
 
