@@ -4,19 +4,17 @@ import dask_geopandas
 import distributed
 import marquet
 import pyarrow.dataset
-import pyarrow.parquet  # noqa: F401  Late imports are left out of the time.
+import pyarrow.parquet
 
 
 def our_sort(address: str | None, source: str, output: str) -> int:
-    options = {"client": distributed.Client(address)} if address else {}
-    return int(marquet.convert(source, output, sort="hilbert", **options)["rows_written"])
+    client = distributed.Client(address) if address else None
+    return int(marquet.convert(source, output, sort="hilbert", client=client)["rows_written"])
 
 
 def their_sort(address: str, source: str, output: str) -> None:
     with distributed.Client(address):
-        frame = dask_geopandas.read_parquet(source).spatial_shuffle(
-            by="hilbert", calculate_partitions=False
-        )
+        frame = dask_geopandas.read_parquet(source).spatial_shuffle(by="hilbert", calculate_partitions=False)
         # Its inference of a schema fails on text columns.
         frame.to_parquet(output, compression="zstd", compression_level=1, write_index=False, schema=None)
 

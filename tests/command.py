@@ -1,6 +1,7 @@
 """Runs the built command."""
 
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -69,3 +70,11 @@ def column(source, name, flags=""):
 
 def geo(path):
     return json.loads(pq.read_metadata(path).metadata[b"geo"])
+
+
+def with_local_fault(faults, line, call, kills, stdin=b"", root="dataset"):
+    """The exit code, or `None` if the run made fewer calls on paths that hold `root`."""
+    Path("mark").unlink(missing_ok=True)
+    settings = {"LD_PRELOAD": str(faults), "FAULT_ROOT": root, "FAULT_AT": str(call), "FAULT_MARK": "mark"}
+    code = run(line, stdin, env=os.environ | settings | ({"FAULT_KILLS": "1"} if kills else {})).returncode
+    return code if Path("mark").exists() else None

@@ -1,10 +1,13 @@
 import os
+import subprocess
 import uuid
+from pathlib import Path
 
 import boto3
 import pytest
 
 from bench import servers
+from tests.samples import make
 
 
 @pytest.fixture(autouse=True)
@@ -61,3 +64,15 @@ def relay(bucket, minio, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", relay.endpoint)
     yield relay
     relay.close()
+
+
+@pytest.fixture(scope="session")
+def samples(tmp_path_factory):
+    return make(tmp_path_factory.mktemp("samples"))
+
+
+@pytest.fixture(scope="session")
+def faults(tmp_path_factory):
+    library = tmp_path_factory.mktemp("faults") / "faults.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("faults.c"), "-ldl"], check=True)
+    return library

@@ -162,6 +162,8 @@ def test_stac_files_get_one_schema_and_come_back_whole(bucket, client):
     assert both(marquet.convert, f"{bucket.url}/in/", bucket, client)["files_written"] > 1
     assert_same(bucket)
     documents.assert_equal(documents.back(f"{bucket.url}/many/"), items)
+    both(marquet.convert, f"{bucket.url}/in/", bucket, client, partition_by="collection", overwrite=True)
+    assert_same(bucket)
 
 
 @pytest.mark.parametrize(("method", "count"), [(b"GET", 9), (b"PUT", 1), (b"PUT", 4), (b"PUT", 6)])
@@ -246,10 +248,22 @@ def test_to_dask_has_the_pruned_splits_with_their_bounds(source, bucket, client)
     whole, scan = marquet.scan(url).to_dask(), marquet.scan(url, bbox=box, where="levels > 2", dst_crs="EPSG:3857")
     frame = scan.to_dask()
     assert 1 < frame.npartitions < whole.npartitions and frame.crs == frame.spatial_partitions.crs == "EPSG:3857"
-    assert_geodataframe_equal(client.compute(frame).result().reset_index(drop=True), scan.to_geopandas())
+    assert_geodataframe_equal(
+        client.compute(frame).result().reset_index(drop=True), scan.to_geopandas(), check_dtype=False
+    )
     for bounds, part in zip(frame.spatial_partitions, frame.partitions, strict=True):
         assert shapely.covers(bounds, np.array(client.compute(part).result().geometry)).all()
     assert client.compute(whole["levels"].sum()).result() == marquet.scan(url).to_geopandas()["levels"].sum()
     assert isinstance(marquet.scan(url, where="id < 0").to_dask().compute(), geopandas.GeoDataFrame)
     with pytest.raises(errors.UsageError):
         marquet.scan(url, limit=5).to_dask()
+
+
+def test_to_dask_keeps_large_integers_exact_when_only_some_partitions_have_nulls(client):
+    Path("in").mkdir()
+    for name, columns in enumerate([{}, {"n": [2**53 + 1], "flag": [True]}]):
+        frame = geopandas.GeoDataFrame({"id": [name]} | columns, geometry=[shapely.Point(name, 0)], crs=4326)
+        frame.to_parquet(f"in/{name}.parquet")
+    frame = marquet.scan("in/").to_dask()
+    assert all(client.compute(part).result().dtypes.equals(frame.dtypes) for part in frame.partitions)
+    assert client.compute(frame["n"].max()).result() == 2**53 + 1

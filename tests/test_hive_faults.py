@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from bench import servers
-from tests.command import fails, notes, ok, run, words, write
+from tests.command import fails, notes, ok, run, with_local_fault, words, write
 
 OLD = [(1, "a", "old"), (2, "b", "old"), (3, "b", "old"), (4, "c", "old")]
 NEW = [(3, "b", "new"), (5, "d", "new")]
@@ -74,21 +74,6 @@ class Case:
 def inputs(isolated):
     write("old.csv", csv(OLD))
     write("new.csv", csv(NEW))
-
-
-@pytest.fixture(scope="session")
-def faults(tmp_path_factory):
-    library = tmp_path_factory.mktemp("faults") / "faults.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("faults.c"), "-ldl"], check=True)
-    return library
-
-
-def with_local_fault(faults, line, call, kills, stdin=b""):
-    """The exit code, or `None` if the run made fewer calls."""
-    Path("mark").unlink(missing_ok=True)
-    settings = {"LD_PRELOAD": str(faults), "FAULT_ROOT": "dataset", "FAULT_AT": str(call), "FAULT_MARK": "mark"}
-    code = run(line, stdin, env=os.environ | settings | ({"FAULT_KILLS": "1"} if kills else {})).returncode
-    return code if Path("mark").exists() else None
 
 
 @pytest.mark.parametrize("kills", [False, True])

@@ -105,6 +105,7 @@ def test_each_way_to_save_a_table_gives_the_same_table(way):
         ("v;n\n3/4/25;1\n", "--date-format", "--date-format %m/%d/%y", date(2025, 3, 4)),
         ("v;n\n1,234;1\n", "--decimal-point", "--decimal-comma", 1.234),
         ("v;n\n1,234;1\n", "--decimal-comma", "--decimal-point", 1234),
+        ("v;n\n1.200;1\n", "--decimal-point", "--decimal-comma", 1200),
         ("v;n\n1.234;1,5\n", "--decimal-point", "--decimal-comma", 1234),
         ('v,n\n"1,5",1\n', "list", "--decimal-comma", 1.5),
         ("v;n\n912 345 678;1\n", "code", "--decimal-point", 912345678),
@@ -181,6 +182,7 @@ def test_what_looks_wrong_is_pointed_out():
         return notes(converted(write("in.csv", text))[1])
 
     assert '"MW" on line 2' in remarks("name,power\n,MW\na,1.5\nb,2\n")["mostly_typed"]["message"]
+    assert "--skip-rows" in remarks("Population,,\nCountry,2019,2020\nA,1,2\n")["title"]["message"]
     assert "--no-header" in remarks("a,1.5\nb,2.5\n")["no_header"]["message"]
     assert "both ',' and ';'" in remarks("a,b;c\nd,e;f\n")["delimiter"]["message"]
     assert converted(write("in.csv", "Title,,\na,b,c\n1,2,3\n"), "--skip-rows 0")[0].num_rows == 2
@@ -276,3 +278,20 @@ def test_other_tables_are_searched_only_when_a_geometry_is_needed():
 def test_a_printed_schema_takes_the_geometry_that_was_found():
     write("schema.json", run(f"inspect {write('in.csv', saved())} --schema").stdout)
     assert converted("in.csv", "--schema schema.json")[0].equals(converted("in.csv")[0])
+
+
+def test_columns_that_are_not_clearly_a_place_make_no_geometry():
+    assert "geometry" not in converted(write("in.csv", "lat_error,lon_error\n0.4,0.6\n"))[0].column_names
+    fails(f"prepare {write('in.csv', 'x;y' + chr(10) + '155.123;463.100')} x.parquet -s EPSG:28992", "--decimal-comma")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "flag"),
+    [("10001", "02134", "v=int64"), ("2024-01-01T10:00+02:00", "2024-01-01 10:00", "v=timestamptz")],
+)
+def test_a_datasets_type_changes_no_appended_value_unless_it_is_asked_for(old, new, flag):
+    write("old.csv", f"n,v\n1,{old}\n")
+    write("new.csv", f"n,v\n2,{new}\n")
+    ok("convert old.csv out/")
+    fails("convert new.csv out/ --append", new, "its type in the dataset")
+    assert ok(f"convert new.csv out/ --append --type {flag}")["rows_written"] == 1

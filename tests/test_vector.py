@@ -159,14 +159,14 @@ def test_a_shapefiles_parts_may_be_missing():
 
 
 def test_a_shapefiles_encoding_is_declared_or_given_and_never_guessed():
-    write("source.csv", "name,WKT\nПётр,POINT (1 2)\n")
+    write("source.csv", "name,WKT\nЮля,POINT (1 2)\n")
     ogr2ogr("in.shp source.csv -lco ENCODING=CP1251")
     for label in ["CP1251", "1251", "ANSI 1251\r\n"]:
         write("in.cpg", label)
-        assert column("in.shp", "name") == ["Пётр"]
+        assert column("in.shp", "name") == ["Юля"]
     Path("in.cpg").unlink()
     fails("convert in.shp x.parquet", "row 1", '"name"', "--encoding")
-    assert column("in.shp", "name", "--encoding windows-1251") == ["Пётр"]
+    assert column("in.shp", "name", "--encoding windows-1251") == ["Юля"]
     ogr2ogr(f"latin.shp {write('source.csv', 'name,WKT' + chr(10) + 'Peña,POINT (1 2)')}")
     assert column("latin.shp", "name") == ["Peña"]
 
@@ -212,7 +212,7 @@ def test_a_zip_is_read_in_place_whatever_its_names():
         alone = converted(exported(name, SHAPES["POINT"]))[0]
         assert converted(zipped("one.zip", {name: Path(name).read_bytes()}))[0].equals(alone)
     fails(f"convert {zipped('none.zip', {'a.pdf': '', 'b.kml': ''})} x.parquet", "no file of a format")
-    damaged = Path("two.zip").read_bytes().replace("Peña".encode(), "Pena!".encode())
+    damaged = Path("two.zip").read_bytes().replace("Peña".encode(), b"Pena!")
     fails(f"convert {write('bad.zip', damaged)} x.parquet --layer roads", "damaged")
 
 
@@ -309,3 +309,20 @@ def test_a_shapefiles_widest_integers_are_exact():
     write("source.csvt", "Integer64,WKT")
     ogr2ogr(f"in.shp {write('source.csv', f'v,WKT{chr(10)}{-(2**62) - 1},POINT (1 2)')}")
     assert column("in.shp", "v") == [-(2**62) - 1]
+
+
+def test_formats_that_name_their_geometry_differently_are_one_table():
+    sources = " ".join(exported(f"in.{extension}", SHAPES["POINT"]) for extension in ["gpkg", "shp"])
+    assert (
+        converted(sources, "--columns i --bbox 0,0,5,5 --type day=text --type local=text --type zoned=text")[0].num_rows
+        == 2
+    )
+    for extension in ["gpkg", "shp"]:
+        ok(f"convert in.{extension} {extension}.parquet --columns i")
+    fails("convert gpkg.parquet shp.parquet x.parquet", "shp.parquet", 'its geometry is named "geometry"')
+
+
+def test_a_geopackage_that_was_zipped_with_changes_in_its_log_is_refused():
+    exported("in.gpkg", SHAPES["POINT"])
+    assert converted(zipped("a.zip", parts_of("in") | {"in.gpkg-wal": ""}))[0].num_rows == 3
+    fails(f"convert {zipped('b.zip', parts_of('in') | {'in.gpkg-wal': 'frames'})} x.parquet", "while it was open")

@@ -67,6 +67,21 @@ def as_frame(tables: Iterable[pyarrow.Table], geometries: list[dict[str, Any]]) 
     return geopandas.GeoDataFrame(frame, geometry=primary, copy=False)
 
 
+def with_nullable_dtypes(frame: Frame, schema: pyarrow.Schema) -> Frame:
+    """For the parts of one table, whose dtypes must not depend on where the nulls are."""
+    import pyarrow as pa
+
+    fields = (field for field in schema if field.nullable and field.name in frame.columns)
+    exact = [field for field in fields if pa.types.is_integer(field.type) or pa.types.is_boolean(field.type)]
+    for field in exact:
+        frame[field.name] = frame[field.name].astype(_nullable_dtype(field.type))
+    return frame
+
+
+def _nullable_dtype(arrow: pyarrow.DataType) -> str:
+    return str(arrow).replace("int", "Int").replace("u", "U").replace("bool", "boolean")
+
+
 def _exact_frame(table: pyarrow.Table) -> Any:
     """As floats, which is how pandas takes integers with nulls, large ones would change."""
     import pandas
@@ -75,7 +90,7 @@ def _exact_frame(table: pyarrow.Table) -> Any:
     frame, indexes = table.to_pandas(), (table.schema.pandas_metadata or {}).get("index_columns", [])
     for name, column in zip(table.column_names, table.columns, strict=True):
         if pa.types.is_integer(column.type) and column.null_count:
-            dtype = pandas.api.types.pandas_dtype(str(column.type).replace("int", "Int").replace("u", "U"))
+            dtype = pandas.api.types.pandas_dtype(_nullable_dtype(column.type))
             values = column.to_pandas(types_mapper={column.type: dtype}.get).array
         elif any(map(_has_null_integers, column.chunks)):
             values = pandas.Series(column.to_pylist(), dtype=object).array

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from marquet import _native
-from marquet._frames import as_frame
+from marquet._frames import as_frame, with_nullable_dtypes
 from marquet._keywords import Keywords, Locations, keywords, locations
 from marquet._reports import Progress, Report, warn
 from marquet.errors import SchemaError, UsageError
@@ -81,7 +81,8 @@ class Scan:
         import geopandas
         import shapely
 
-        empty, splits = as_frame([self.schema.empty_table()], self._geometries()), self._native.splits()
+        empty = with_nullable_dtypes(as_frame([self.schema.empty_table()], self._geometries()), self.schema)
+        splits = self._native.splits()
         if not splits:
             return dask_geopandas.from_geopandas(empty, npartitions=1)
         carried = {name: value for name, value in self._flags.values.items() if name.startswith(NOT_IN_SPLITS)}
@@ -135,7 +136,8 @@ class _Part:
         self.split, self.flags = split, flags
 
     def read(self) -> geopandas.GeoDataFrame:
-        return Scan(_native.Scan.of_split(self.split, self.flags), self.flags, None, False).to_geopandas()
+        part = Scan(_native.Scan.of_split(self.split, self.flags), self.flags, None, False)
+        return with_nullable_dtypes(part.to_geopandas(), part.schema)
 
 
 @dataclass(frozen=True)

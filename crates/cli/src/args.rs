@@ -17,16 +17,19 @@ pub enum Command {
     #[command(visible_alias = "extract", override_usage = "marquet convert INPUT... OUTPUT [OPTIONS]", after_help = EXAMPLES, mut_args = hidden_for_tables)]
     Convert(Box<Convert>),
     /// Convert to well-laid-out GeoParquet: by default in EPSG:4326 and in Hilbert order
-    #[command(override_usage = "marquet prepare INPUT... OUTPUT [OPTIONS]", mut_args = hidden_for_tables)]
+    #[command(override_usage = "marquet prepare INPUT... OUTPUT [OPTIONS]", after_help = PREPARE_EXAMPLES, mut_args = hidden_for_tables)]
     Prepare(Box<Convert>),
     /// Make map tiles from any source, in any CRS
     #[command(override_usage = "marquet tiles INPUT... OUTPUT.pmtiles [OPTIONS]", after_help = TILE_EXAMPLES, mut_args = hidden_for_tiles)]
     Tiles(Box<Convert>),
     /// Serve a map of a PMTiles archive to this machine's browser
+    #[command(after_help = "Example:\n  marquet view buildings.pmtiles --port 8080")]
     View(Box<View>),
     /// Show the schema, CRS, extent, row groups and spatial order, from footers alone; or what an archive of tiles holds
+    #[command(after_help = "Example:\n  marquet inspect s3://bucket/places/ --head 5")]
     Inspect(Box<Inspect>),
     /// Pass or fail, by the GeoParquet spec and good practice
+    #[command(after_help = "Example:\n  marquet check buildings.parquet --deep --expect-crs EPSG:4326")]
     Check(Box<Check>),
     /// Print a script that completes commands and flags in a shell
     #[command(
@@ -41,6 +44,11 @@ const EXAMPLES: &str = "\
 Examples:
   marquet convert s3://bucket/big.tsv.gz sites.parquet --encoding latin-1 --xy lon,lat
   marquet extract sites.parquet county.parquet --bbox -122.5,37.2,-121.7,38 --columns asset_id,capacity_mw";
+
+const PREPARE_EXAMPLES: &str = "\
+Examples:
+  marquet prepare parcels.shp parcels.parquet --memory 512MB
+  marquet prepare s3://bucket/raw/ s3://bucket/prepared/ --partition-by country --scheduler tcp://10.0.0.1:8786";
 
 const TILE_EXAMPLES: &str = "\
 Examples:

@@ -14,6 +14,8 @@ pub struct Habits {
     /// Whether `1,5` is a number. Beside commas as delimiters, or points elsewhere, it may well be a list.
     trusts_commas: bool,
     has_comma_column: bool,
+    /// Whether `1.200` may be in thousands: semicolons suggest so, and no column shows a decimal point.
+    doubts_points: bool,
 }
 
 /// Why a column stays text although its values could be something else.
@@ -74,6 +76,7 @@ impl Habits {
             given_mark: options.decimal_mark,
             format: options.date_format.clone(),
             trusts_commas,
+            doubts_points: is_beside(b';') && !shows(Evidence::POINT_ONLY),
             has_comma_column: trusts_commas && shows(Evidence::COMMA_ONLY),
         }
     }
@@ -135,7 +138,10 @@ impl Habits {
             None if has(Evidence::COMMA_ONLY) => {
                 (Mark::Point, Some(if has(Evidence::GROUPED) { Doubt::Groups } else { Doubt::Comma }))
             }
-            None => (if self.has_comma_column { Mark::Comma } else { Mark::Point }, None),
+            None if self.has_comma_column || self.doubts_points && has(Evidence::POINT_OR_GROUP) => {
+                (Mark::Comma, None)
+            }
+            None => (Mark::Point, None),
         };
         let may_be_grouped =
             has(if mark == Mark::Point { Evidence::COMMA_OR_GROUP } else { Evidence::POINT_OR_GROUP });
@@ -189,7 +195,7 @@ mod tests {
             ("1|2.5|1e3|.5|NaN|-0|−1.234", "float64"),
             ("9007199254740993", "int64"),
             ("9007199254740993|0.5", "text"),
-            ("9007199254740993|1.234", "text"),
+            ("9007199254740993|1.2345", "text"),
             ("12345678901234567890", "text"),
             ("0.12345678901234567|1.50000000000000000000", "float64"),
             ("0.123456789012345678", "text"),
@@ -210,6 +216,7 @@ mod tests {
             ("2024-01-01T10:00Z|2024-01-01T10:00", "text"),
             ("1,5|2|1,234", "float64"),
             ("1,234", "Mark"),
+            ("1.200|950", "Mark"),
             ("1,234|2.5", "Mark"),
             ("1,234|1,005.9", "float64"),
             ("1.234|2,5", "Mark"),

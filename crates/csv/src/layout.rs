@@ -235,6 +235,11 @@ impl Layout {
                 format!("{count} empty or repeated column names were replaced, such as by {example:?}"),
             );
         }
+        if self.has_header && names.len() > 2 && self.header[1..].iter().all(String::is_empty) {
+            let message =
+                "the first row names only one column, so it may be a title; if it is, give --skip-rows";
+            context.progress.warn("title", message);
+        }
         self.names = names;
     }
 

@@ -9,7 +9,7 @@ use marquet_flow::{Context, Error, ErrorKind, Position, Result};
 use marquet_table::{BadRow, Morsel, Origin, RowErrors, RowNumbers, excerpt};
 
 use crate::chunk::Chunk;
-use crate::column::{Cells, builder};
+use crate::column::{Cells, Chooser, builder};
 use crate::habits::{Doubt, Habits};
 use crate::infer::Evidence;
 use crate::layout::{Layout, Learned, quote_misfit};
@@ -41,6 +41,14 @@ pub struct Column {
 }
 
 impl Column {
+    fn chooser(&self) -> Chooser {
+        match (self.is_given, &self.settled) {
+            (false, _) => Chooser::Guess,
+            (true, Some(_)) => Chooser::Dataset,
+            (true, None) => Chooser::User,
+        }
+    }
+
     pub fn evidence(&self) -> Evidence {
         self.guessed_from | Evidence(self.seen.load(Relaxed))
     }
@@ -176,7 +184,7 @@ impl Parser {
                 builders.push((
                     column,
                     cells,
-                    builder(cells, &column.data_type, &column.notation, column.is_given)?,
+                    builder(cells, &column.data_type, &column.notation, column.chooser())?,
                 ));
             }
         }

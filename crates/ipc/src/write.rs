@@ -2,10 +2,10 @@ use std::io::BufWriter;
 use std::sync::Arc;
 
 use arrow_ipc::writer::{FileWriter, StreamWriter};
-use arrow_schema::{DataType, Schema, SchemaRef};
+use arrow_schema::{DataType, SchemaRef};
 use marquet_flow::Result;
 use marquet_store::{Output, StagedFile};
-use marquet_table::{Morsel, Sink, conform_batch, map_types};
+use marquet_table::{Morsel, Sink, conform_batch, map_types, with_fields};
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -32,7 +32,7 @@ impl ArrowSink {
             if let DataType::Dictionary(_, values) = data_type { Some(*values.clone()) } else { None }
         };
         let fields: Vec<_> = schema.fields().iter().map(|field| map_types(field, &unpacked)).collect();
-        let schema = Arc::new(Schema::new(fields).with_metadata(schema.metadata().clone()));
+        let schema = Arc::new(with_fields(schema, fields));
         let writer = FileWriter::try_new(BufWriter::with_capacity(BUFFER_BYTES, output), &schema)?;
         Ok(Self { writer: Writer::File(writer), schema })
     }

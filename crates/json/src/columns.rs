@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema};
 use marquet_table::json::{Marks, Records, StandIn, finished};
+use marquet_table::with_fields;
 
 /// The members of an item that the spec gives columns, in the order that they are written.
 pub const ITEM_MEMBERS: [&str; 9] =
@@ -88,5 +89,5 @@ pub fn polished(schema: &Schema, records: Records) -> Schema {
             ITEM_MEMBERS.iter().position(|member| member == field.name()).unwrap_or(usize::MAX)
         }),
     }
-    finished(&Schema::new(fields).with_metadata(schema.metadata().clone()))
+    finished(&with_fields(schema, fields))
 }

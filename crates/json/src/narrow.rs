@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ListArray, NullArray, RecordBatch, RecordBatchOptions, StructArray};
-use arrow_schema::{DataType, Field, Fields, Schema};
+use arrow_schema::{DataType, Field, Fields};
 use marquet_flow::Result;
 use marquet_table::json::{Marks, OWN_BOX, Records, is_json_text};
-use marquet_table::primary_geometry;
+use marquet_table::{primary_geometry, with_fields};
 
 use crate::build::{Node, Reader};
 use crate::columns::place_of;
@@ -32,7 +32,7 @@ pub fn narrowed(batch: &RecordBatch) -> Result<RecordBatch> {
             arrays.push(array);
         });
     }
-    let schema = Schema::new(fields).with_metadata(batch.schema_ref().metadata().clone());
+    let schema = with_fields(batch.schema_ref(), fields);
     Ok(RecordBatch::try_new_with_options(
         schema.into(),
         arrays,

@@ -7,7 +7,8 @@ use marquet_geo::Crs;
 use marquet_store::{Input, Location, Pass, Storage};
 use marquet_table::json::{Provenance, Records, STAC_KEY, stac_collections, stac_key};
 use marquet_table::{
-    Geometry, Hints, Morsel, Plan, Source, Split, Spool, conform_batch, find_column, on_good_rows, with_key,
+    Geometry, Hints, Morsel, Plan, Source, Split, Spool, conform_batch, find_column, on_good_rows,
+    with_fields, with_key,
 };
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
@@ -291,7 +292,7 @@ fn fitted(morsel: Morsel, options: &JsonOptions) -> Result<Morsel> {
             let fields = own.fields().iter().map(|field| {
                 Field::clone(field).with_data_type(given(field).unwrap_or(field.data_type().clone()))
             });
-            (morsel, Schema::new(fields.collect::<Fields>()).with_metadata(own.metadata().clone()).into())
+            (morsel, with_fields(&own, fields.collect::<Fields>()).into())
         }
     };
     let fit = |batch: &RecordBatch| {

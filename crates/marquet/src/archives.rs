@@ -28,6 +28,14 @@ pub fn member(input: Input, layer: Option<&str>, context: &Context) -> Result<In
     if names.iter().any(|name| name.starts_with("xl/workbook") || name == "content.xml") {
         return Err(workbook());
     }
+    for log in names.iter().filter(|name| name.ends_with(".gpkg-wal")) {
+        if zip.member(log)?.file().size != Some(0) {
+            return Err(Error::data(format!(
+                "the GeoPackage was zipped while it was open, and has changes in {log:?}"
+            ))
+            .with_hint("Unzip all its files first"));
+        }
+    }
     let format = |name: &String| {
         Format::from_name(&Location::Local(name.into())).filter(|format| *format != Format::PmTiles)
     };

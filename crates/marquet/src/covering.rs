@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use arrow_schema::{Field, Fields, Schema, SchemaRef};
 use marquet_flow::Result;
 use marquet_table::json::{OWN_BOX, holds_geometries};
-use marquet_table::{Geometry, Morsel, Stage, primary_geometry};
+use marquet_table::{Geometry, Morsel, Stage, primary_geometry, with_fields};
 
 /// Checks STAC items' own boxes before a sort, so that a computed covering can still take their place.
 pub struct OwnCovering {
@@ -36,9 +36,7 @@ impl OwnCovering {
             }
             None => Ok(field.clone()),
         };
-        Ok(Schema::new(schema.fields().iter().map(judge).collect::<Result<Fields>>()?)
-            .with_metadata(schema.metadata().clone())
-            .into())
+        Ok(with_fields(schema, schema.fields().iter().map(judge).collect::<Result<Fields>>()?).into())
     }
 }
 

@@ -13,6 +13,11 @@ use crate::{Job, ReadOptions};
 const DEGREES: [[&str; 2]; 4] = [["longitude", "latitude"], ["long", "lat"], ["lon", "lat"], ["lng", "lat"]];
 const PLANAR: [[&str; 2]; 4] =
     [["x", "y"], ["easting", "northing"], ["point_x", "point_y"], ["x_coord", "y_coord"]];
+/// With one of these in their names, columns are not a place in WGS 84.
+const OTHER_MEANINGS: [&str; 14] = [
+    "err", "std", "sigma", "delta", "diff", "accura", "uncert", "precis", "offset", "nad27", "ed50", "osgb",
+    "agd", "tokyo",
+];
 const SHAPE_NAMES: [&str; 6] = ["geometry", "geom", "wkt", "the_geom", "wkb_geometry", "shape"];
 
 /// The flags that the user could have given.
@@ -154,7 +159,13 @@ impl Finder<'_> {
             let (before, after) = name.rsplit_once(word)?;
             let is_word = *word == "longitude"
                 || !before.ends_with(char::is_alphabetic) && !after.starts_with(char::is_alphabetic);
-            let north = named(&format!("{before}{other}{after}")).filter(|_| is_word)?;
+            let is_place = self.read.src_crs.is_some()
+                || !OTHER_MEANINGS.iter().any(|other| {
+                    [before, after].iter().any(|affix| {
+                        affix.trim_start_matches(|letter: char| !letter.is_alphabetic()).starts_with(other)
+                    })
+                });
+            let north = named(&format!("{before}{other}{after}")).filter(|_| is_word && is_place)?;
             Some((name == word, vec![field.name().clone(), north]))
         });
         let mut pairs: Vec<_> = degrees.collect();
@@ -184,13 +195,22 @@ impl Finder<'_> {
                 return None;
             }
         };
+        let is_in_degrees = self.read.src_crs.as_ref().is_none_or(Crs::is_lon_lat);
         let is_number = |name: &String| {
             let is_typed =
                 self.schema.field_with_name(name).is_ok_and(|field| field.data_type().is_numeric());
-            is_typed || self.is_mostly(name, |value| value.parse::<f64>().is_ok())
+            // In metres, 155.123 may as well be in thousands.
+            let is_clear = |value: &str| {
+                is_in_degrees
+                    || value.rsplit_once('.').is_none_or(|(whole, rest)| whole.len() > 3 || rest.len() != 3)
+            };
+            is_typed || self.is_mostly(name, |value| value.parse::<f64>().is_ok() && is_clear(value))
         };
         if !xy.iter().all(is_number) {
-            explain(format!("{:?} and {:?} make no geometry, since they are not numbers", xy[0], xy[1]));
+            explain(format!(
+                "{:?} and {:?} make no geometry, since they are not numbers, or need --decimal-comma or --decimal-point",
+                xy[0], xy[1]
+            ));
             return None;
         }
         Some(self.noted(Detected { xy, wkt: None, crs: None, name: self.name(None) }))

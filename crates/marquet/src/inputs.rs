@@ -13,7 +13,7 @@ use marquet_json::JsonOptions;
 use marquet_parquet::{ParquetSource, take_geo_key};
 use marquet_table::{
     DOWNLOAD_KEY, Details, Geometry, Projection, Source, find_column, geometry_columns, primary_geometry,
-    unite_schemas, with_key,
+    unite_schemas, with_fields, with_key,
 };
 
 use crate::detect::Detected;
@@ -97,6 +97,15 @@ impl Inputs {
             schemas.push(told.map_err(|error| error.in_file(input.name()))?);
         }
         let geometries = in_one_crs(&mut schemas, options.select.dst_crs.is_some())?;
+        for (file, _) in geometries.iter().enumerate().filter(|(_, shared)| shared.is_none()) {
+            if let Some((own, _)) = primary_geometry(&schemas[file])? {
+                return Err(Error::schema(format!(
+                    "its geometry is named {own:?}, and that of an earlier input otherwise"
+                ))
+                .in_file(files.inputs[file].1.name())
+                .with_hint("Convert them separately"));
+            }
+        }
         let names = files.inputs.iter().map(|(_, input)| &**input.name());
         let is_fixed = fixed.is_some();
         let united = fixed.map_or_else(|| unite_schemas(names.zip(&schemas), &context.progress), Ok)?;
@@ -219,7 +228,7 @@ fn in_one_crs(schemas: &mut [SchemaRef], reprojects: bool) -> Result<Vec<Option<
                 (schema.fields().to_vec(), Details { epoch: first.details.epoch, ..own.details.clone() });
             fields[index] =
                 Arc::new(Geometry { crs: first.crs.clone(), edges: own.edges.clone(), details }.tag(field));
-            *schema = Arc::new(Schema::new(fields).with_metadata(schema.metadata().clone()));
+            *schema = Arc::new(with_fields(schema, fields));
         }
         geometries.push(own.map(Arc::new));
         last = Some((known, schema.clone()));
@@ -239,7 +248,7 @@ pub fn with_keys(stored: &Schema, keys: &RecordBatch) -> Schema {
         .iter()
         .filter(|key| stored.column_with_name(key.name()).is_none())
         .map(|key| Field::clone(key));
-    Schema::new(kept.chain(added).collect::<Fields>()).with_metadata(stored.metadata().clone())
+    with_fields(stored, kept.chain(added).collect::<Fields>())
 }
 
 /// Applies `--geometry-column` and `--src-crs` to a file's own geometry.
@@ -298,5 +307,5 @@ fn as_told(schema: &SchemaRef, is_text: bool, options: &Options, context: &Conte
         Ok(Arc::new(geometry.tag(Field::clone(field))))
     };
     let fields = schema.fields().iter().map(retag).collect::<Result<Fields>>()?;
-    Ok(Arc::new(Schema::new(fields).with_metadata(schema.metadata().clone())))
+    Ok(Arc::new(with_fields(schema, fields)))
 }

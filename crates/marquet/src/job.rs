@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use arrow_schema::{DataType, Field, Fields, Schema};
+use arrow_schema::{DataType, Field, Fields};
 use marquet_csv::Typing;
 use marquet_dataset::KeyFilter;
 use marquet_flow::{ByteSize, Cancel, Context, Error, ErrorKind, Progress, Result};
@@ -9,7 +9,7 @@ use marquet_geo::Crs;
 use marquet_json::Form;
 use marquet_store::{Folder, Location, Storage};
 use marquet_table::json::{Provenance, Records};
-use marquet_table::{Geometry, Plan, Sql, primary_geometry};
+use marquet_table::{Geometry, Plan, Sql, primary_geometry, with_fields};
 
 use crate::extent::Extent;
 use crate::inputs::Inputs;
@@ -91,7 +91,9 @@ impl Job {
     /// Has workers do the reading, sorting and staging of [`Job::convert`].
     #[must_use]
     pub fn on(self, cluster: Arc<dyn Cluster>) -> Self {
-        Self { cluster: Some(cluster), ..self }
+        // The first rows are found sooner by one reader, which also never sees a bad row beyond them.
+        let takes_head = self.options.select.limit.is_some() && self.options.select.sort.is_none();
+        Self { cluster: Some(cluster).filter(|_| !takes_head), ..self }
     }
 
     fn with_scope(scope: Scope, options: Options, cancel: Cancel) -> Result<Self> {
@@ -293,7 +295,7 @@ impl Job {
         let wkt = options.read.wkt.iter().map(|name| Arc::new(Field::new(name, DataType::Utf8, true)));
         let fields: Fields =
             given.fields().iter().filter(|field| !is_made(field)).cloned().chain(wkt).collect();
-        let given = Arc::new(Schema::new(fields).with_metadata(given.metadata().clone()));
+        let given = Arc::new(with_fields(&given, fields));
         let inputs = Inputs::open(files, Typing::Fixed(given.clone()), None, self)?;
         inputs.check_within(&given, options.read.src_crs.as_ref()).map(|()| inputs)
     }

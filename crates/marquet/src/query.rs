@@ -10,8 +10,8 @@ use marquet_table::json::is_json_text;
 use marquet_table::{
     AddColumn, ColumnPath, Condition, Conform, Filter, FindBoxes, Geometry, Hints, Locate, Morsel,
     PANDAS_KEY, Partitioning, Plan, Projection, Settled, SortKey, SortMorsel, SortValue, Sql, Stage,
-    current_pandas_key, find_column, geometry_columns, map_types, primary_geometry, with_key, with_stages,
-    with_wide_keys,
+    current_pandas_key, find_column, geometry_columns, map_types, primary_geometry, with_fields, with_key,
+    with_stages, with_wide_keys,
 };
 
 use crate::covering::OwnCovering;
@@ -198,8 +198,7 @@ impl Steps {
             }
             _ => field.clone(),
         };
-        let schema = Schema::new(located.fields().iter().map(retag).collect::<Fields>())
-            .with_metadata(located.metadata().clone());
+        let schema = with_fields(&located, located.fields().iter().map(retag).collect::<Fields>());
         let (schema, mut added) = added_columns(schema, &select.add)?;
         let derived = added
             .iter()
@@ -471,7 +470,7 @@ fn with_keys(output: &Schema, all: &Schema, keys: &Fields) -> Result<SchemaRef> 
             key.clone()
         });
     }
-    Ok(Arc::new(Schema::new(fields).with_metadata(output.metadata().clone())))
+    Ok(Arc::new(with_fields(output, fields)))
 }
 
 /// Rows that a sort brings together may have more categories than narrow keys can number.
@@ -479,7 +478,7 @@ fn fit_for_result(output: &Schema, is_sorted: bool) -> SchemaRef {
     let widened = |field| map_types(field, &|data_type| with_wide_keys(data_type).filter(|_| is_sorted));
     let fields: Fields = output.fields().iter().map(widened).collect();
     let pandas = output.metadata().get(PANDAS_KEY).and_then(|key| current_pandas_key(key, &fields));
-    with_key(Schema::new(fields).with_metadata(output.metadata().clone()), PANDAS_KEY, pandas).into()
+    with_key(with_fields(output, fields), PANDAS_KEY, pandas).into()
 }
 
 /// Coverings are left out unless they are named: Parquet output gets new ones.

@@ -8,6 +8,7 @@ use marquet_flow::{Error, Result};
 use marquet_json::JsonSchemas;
 use marquet_parquet::take_geo_key;
 use marquet_table::json::Marks;
+use marquet_table::with_fields;
 use serde::{Deserialize, Serialize};
 
 use crate::{Format, Job, Options};
@@ -146,10 +147,7 @@ impl Job {
             ));
         }
         let open = |schema: SchemaRef| {
-            Arc::new(
-                Schema::new(schema.fields().iter().map(for_other_rows).collect::<Fields>())
-                    .with_metadata(schema.metadata().clone()),
-            )
+            Arc::new(with_fields(&schema, schema.fields().iter().map(for_other_rows).collect::<Fields>()))
         };
         Ok((whole.pop().map(open), json))
     }

@@ -14,6 +14,8 @@ use crate::{Format, Job, Summary, WriteOptions};
 /// One pass may find that quotes are data or that an unnamed column has some, and each next one that types widen.
 pub(crate) const MOST_PASSES: usize = 5;
 
+type WriteFile = fn(&Job, &mut Rows, &Planned, &Target) -> Result<(Staged, Summary)>;
+
 /// Finished output that no reader sees yet. It must be given to [`Job::commit`] or [`Job::discard`]. A single file
 /// can be sent to another process for that; a dataset stays locked by the job that staged it, which must commit it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -47,11 +49,7 @@ impl Job {
         })
     }
 
-    fn stage_one_file(
-        &self,
-        target: &Target,
-        write: fn(&Self, &mut Rows, &Planned, &Target) -> Result<(Staged, Summary)>,
-    ) -> Result<(Staged, Summary)> {
+    fn stage_one_file(&self, target: &Target, write: WriteFile) -> Result<(Staged, Summary)> {
         let Some(cluster) = self.cluster.clone() else {
             let ended = self.in_passes(self.open(Some(target), true)?, |rows, planned| {
                 write(self, rows, planned, target)

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, RecordBatchReader};
-use arrow_schema::{Fields, Schema, SchemaRef};
+use arrow_schema::{Fields, SchemaRef};
 use arrow_select::concat::concat;
 use crossbeam_channel::{SendTimeoutError, Sender, bounded};
 use marquet_flow::{Cancel, Error, ErrorKind, Position, Progress, Result, catch_panic};
 use marquet_parquet::take_geo_key;
 use marquet_table::{
     DOWNLOAD_KEY, Morsel, Origin, RowNumbers, Spool, conform_batch, logical_bytes, map_types, rows_within,
-    with_key, without_views,
+    with_fields, with_key, without_views,
 };
 
 use crate::given::Given;
@@ -193,7 +193,7 @@ fn storable(schema: &SchemaRef, is_download: bool) -> Result<SchemaRef> {
     let schema = take_geo_key(schema)?;
     let fields: Fields = schema.fields().iter().map(|field| map_types(field, &without_views)).collect();
     let record = schema.metadata().get(DOWNLOAD_KEY).filter(|_| is_download).cloned();
-    Ok(with_key(Schema::new(fields).with_metadata(schema.metadata().clone()), DOWNLOAD_KEY, record).into())
+    Ok(with_key(with_fields(&schema, fields), DOWNLOAD_KEY, record).into())
 }
 
 fn copied(batch: &RecordBatch) -> Result<RecordBatch> {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use crate::with_fields;
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use marquet_flow::{Error, Result};
 
@@ -153,13 +154,13 @@ impl Projection {
     /// The part of `schema` that is in the set. A struct keeps its nesting and only the named children.
     pub fn keep(&self, schema: &Schema) -> SchemaRef {
         let paths: Vec<_> = self.0.iter().map(|path| &path.0[..]).collect();
-        Arc::new(Schema::new(kept(schema.fields(), &paths)).with_metadata(schema.metadata().clone()))
+        Arc::new(with_fields(schema, kept(schema.fields(), &paths)))
     }
 
     /// The part of `schema` that is not in the set.
     pub fn drop_from(&self, schema: &Schema) -> SchemaRef {
         let paths: Vec<_> = self.0.iter().map(|path| &path.0[..]).collect();
-        Arc::new(Schema::new(not_dropped(schema.fields(), &paths)).with_metadata(schema.metadata().clone()))
+        Arc::new(with_fields(schema, not_dropped(schema.fields(), &paths)))
     }
 }
 

@@ -57,9 +57,8 @@ pub fn map_types(field: &FieldRef, replacement: &dyn Fn(&DataType) -> Option<Dat
 }
 
 /// A schema with other fields, and the same footer keys.
-pub fn with_fields(schema: &Schema, fields: impl IntoIterator<Item = impl Into<Arc<Field>>>) -> Schema {
-    Schema::new(fields.into_iter().map(Into::into).collect::<Fields>())
-        .with_metadata(schema.metadata().clone())
+pub fn with_fields(schema: &Schema, fields: impl Into<Fields>) -> Schema {
+    Schema::new(fields).with_metadata(schema.metadata().clone())
 }
 
 /// A slice of a view keeps all its buffers alive.

@@ -12,7 +12,7 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use marquet_flow::{Context, Error, Result};
 use marquet_geo::{Crs, POINT_LEN, point_wkb, text_to_wkb};
 
-use crate::{Geometry, Morsel, RowErrors, Stage};
+use crate::{Geometry, Morsel, RowErrors, Stage, with_fields};
 
 /// Text that stands for a missing value wherever the others are not text.
 pub const NULL_WORDS: [&str; 4] = ["NA", "N/A", "NULL", "\\N"];
@@ -81,7 +81,7 @@ impl Locate {
             return Err(Error::schema(format!("there is already a column named {:?}", self.name()))
                 .with_hint("Name the new geometry with --geometry-column"));
         }
-        Ok(Arc::new(Schema::new(fields).with_metadata(input.metadata().clone())))
+        Ok(Arc::new(with_fields(input, fields)))
     }
 
     fn place<T>(&self, input: &Schema, mut columns: Vec<T>, geometry: T) -> Result<Vec<T>> {

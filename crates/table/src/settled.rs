@@ -8,7 +8,7 @@ use marquet_flow::{Error, ErrorKind, Progress, Result};
 
 use crate::json::{Marks, is_json_text};
 use crate::unite::{unite_keys, wider_scalar};
-use crate::{Sql, conform_batch, geometry_columns, unite_schemas};
+use crate::{Sql, conform_batch, geometry_columns, unite_schemas, with_fields};
 
 const MOST_LISTED: usize = 5;
 
@@ -75,7 +75,7 @@ impl Settled {
                 format!("columns that the new rows lack, such as {:?}, are null", missing.name()),
             );
         }
-        let kept = || Arc::new(Schema::new(fields).with_metadata(united.metadata().clone()));
+        let kept = || Arc::new(with_fields(&united, fields));
         Ok(if self.widens { (united.clone(), changes.has_widened) } else { (kept(), false) })
     }
 

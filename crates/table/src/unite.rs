@@ -12,7 +12,7 @@ use crate::geometry::EXTENSION_METADATA;
 use crate::json::{
     self, CORNERS, JSON_KEY, MOST_KEYS, Marks, STAC_KEY, is_from_json, is_json_text, json_text, real,
 };
-use crate::{DOWNLOAD_KEY, Download, Geometry, PANDAS_KEY};
+use crate::{DOWNLOAD_KEY, Download, Geometry, PANDAS_KEY, with_fields};
 
 /// Unites the schemas of named files. Columns match by name and keep the order in which they first appear.
 pub fn unite_schemas<'a>(
@@ -38,7 +38,7 @@ impl Union {
     pub fn add(&mut self, file: &str, schema: &Schema, progress: &Progress) -> Result<()> {
         let fields = normalised(schema).map_err(|error| error.in_file(file))?;
         let united = match &self.united {
-            None => Schema::new(fields).with_metadata(schema.metadata().clone()),
+            None => with_fields(schema, fields),
             Some(united) => {
                 let uniter = Uniter { is_json: is_from_json(united) || is_from_json(schema) };
                 let fields = uniter

@@ -6,7 +6,8 @@ use marquet_flow::{Context, Error, Position, Result, Task, Tasks, catch_panic};
 use marquet_geo::Bbox;
 use marquet_store::{Input, Pass, Storage};
 use marquet_table::{
-    Hints, Morsel, Origin, Plan, RowNumbers, Source, Split, distinct_names, find_column, tasks_of,
+    Hints, Morsel, Origin, Plan, RowNumbers, Source, Split, distinct_names, find_column, primary_geometry,
+    tasks_of,
 };
 
 use crate::column::{Builder, wider_than};
@@ -63,6 +64,8 @@ impl VectorSource {
         context: &Context,
     ) -> Result<Self> {
         let mut crss = KnownCrss::default();
+        let settled = options.schema.as_deref().map(primary_geometry).transpose()?.flatten();
+        let mut geometry_name = settled.map(|(name, _)| name);
         let mut open = |kind: Kind, input: &Input| {
             let (layer, mut description) = match kind {
                 Kind::Shapefile => {
@@ -71,6 +74,10 @@ impl VectorSource {
                 Kind::GeoPackage => geopackage::open(input, options.layer.as_deref(), &mut crss, context)?,
                 Kind::FlatGeobuf => flatgeobuf::open(input, &mut crss, context)?,
             };
+            // Each format has its own name for the one geometry of a layer.
+            if let Some(shapes) = &mut description.geometry {
+                shapes.name = geometry_name.get_or_insert_with(|| shapes.name.clone()).clone();
+            }
             let identity = input.identity()?;
             if let Some(types) = options.told.iter().find_map(|told| told.get(&identity)) {
                 let types: Vec<DataType> = serde_json::from_value(types.clone()).map_err(Error::internal)?;

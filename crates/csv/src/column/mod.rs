@@ -93,15 +93,24 @@ pub trait Builder {
     fn finish(self: Box<Self>) -> (ArrayRef, Findings);
 }
 
-/// `is_given` says that the user chose the type, so that `007` is an integer and a long decimal a float.
+/// Who chose a column's type, which decides how far a value may be bent to fit it.
+#[derive(Clone, Copy)]
+pub enum Chooser {
+    Guess,
+    /// `7.0` is an integer, and a long decimal a float.
+    Dataset,
+    /// `007` is an integer too, and a time without a zone is in UTC.
+    User,
+}
+
 pub fn builder<'a>(
     cells: Cells<'a>,
     data_type: &DataType,
     notation: &'a Notation,
-    is_given: bool,
+    chooser: Chooser,
 ) -> Result<Box<dyn Builder + 'a>> {
     match data_type {
         DataType::Utf8 => Ok(Box::new(text::Text::new(cells))),
-        _ => typed::builder(cells, data_type, notation, is_given),
+        _ => typed::builder(cells, data_type, notation, chooser),
     }
 }

@@ -12,7 +12,7 @@ use arrow_schema::{DataType, TimeUnit};
 use marquet_flow::{Error, Result, with_wide_registers};
 use marquet_table::moment::{Form, Moment};
 
-use super::{Builder, Cells, Findings};
+use super::{Builder, Cells, Chooser, Findings};
 use crate::infer::Value;
 use crate::number::{plain_decimal, plain_integer};
 use crate::spelling::{DateFormat, Mark, Notation, Readings};
@@ -40,17 +40,20 @@ trait Parser {
     fn array(&self, values: Vec<Self::Native>, nulls: Option<NullBuffer>) -> ArrayRef;
 }
 
+/// Digits whose spelling a number would lose, as in a postcode or a phone number.
+fn is_code(text: &[u8]) -> bool {
+    matches!(text, [b'+', ..] | [b'0', b'0'..=b'9', ..])
+}
+
 pub fn builder<'a>(
     cells: Cells<'a>,
     data_type: &DataType,
     notation: &'a Notation,
-    is_given: bool,
+    chooser: Chooser,
 ) -> Result<Box<dyn Builder + 'a>> {
     let format = notation.format.as_ref().filter(|_| data_type.is_temporal());
-    let (column, mark) = (
-        Column { cells, notation, format, is_given },
-        if notation.mark == Mark::Comma { b',' } else { b'.' },
-    );
+    let (column, mark) =
+        (Column { cells, notation, format, chooser }, if notation.mark == Mark::Comma { b',' } else { b'.' });
     Ok(match data_type {
         DataType::Boolean => column.with(Booleans),
         DataType::Int64 => column.with(Integers(Int64Type {})),
@@ -78,7 +81,7 @@ struct Column<'a> {
     notation: &'a Notation,
     /// It goes before the plain spellings.
     format: Option<&'a DateFormat>,
-    is_given: bool,
+    chooser: Chooser,
 }
 
 impl<'a> Column<'a> {
@@ -109,11 +112,13 @@ impl<'a> Column<'a> {
             return None;
         }
         findings.evidence |= evidence.with_format(formatted);
-        let lenient = || match value {
-            Value::Moment(moment) => parser.coerced(moment),
+        let lenient = || match (self.chooser, value) {
+            (Chooser::Guess, _) | (Chooser::Dataset, Value::Moment(_)) => None,
+            (Chooser::Dataset, _) if is_code(text[content.clone()].trim_ascii()) => None,
+            (_, Value::Moment(moment)) => parser.coerced(moment),
             _ => parser.lenient(&self.with_point(&readings, str::from_utf8(&text[content]).ok()?.trim())?),
         };
-        let parsed = parser.exact(value).or_else(|| self.is_given.then(lenient).flatten());
+        let parsed = parser.exact(value).or_else(lenient);
         if parsed.is_none() {
             findings.misfits.push(row);
         }

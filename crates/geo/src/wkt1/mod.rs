@@ -59,10 +59,17 @@ pub fn from_wkt1(text: &str) -> Option<Crs> {
     // proj-core lists only the methods that it can compute, and the rest take longer to search.
     let unlisted = CODES.filter(|crs| code.is_some() && proj_core::lookup_datum_code_for_crs(*crs).is_none());
     // EPSG has moved national grids from ETRS89 to datums of their own, which older files cannot name.
-    let is_national = |known: &Value| known["base_crs"]["name"].as_str().is_some_and(|name| name.starts_with("ETRS89-"));
+    let is_national =
+        |known: &Value| known["base_crs"]["name"].as_str().is_some_and(|name| name.starts_with("ETRS89-"));
     let known = best(on_datum(), crs.name(), is_same)
-        .or_else(|| best(unlisted, crs.name(), |known| known["base_crs"]["id"] == base_json["id"] && is_same(known)))
-        .or_else(|| best(CODES.filter(|_| code == Some(ETRS89)), crs.name(), |known| is_national(known) && is_same(known)));
+        .or_else(|| {
+            best(unlisted, crs.name(), |known| known["base_crs"]["id"] == base_json["id"] && is_same(known))
+        })
+        .or_else(|| {
+            best(CODES.filter(|_| code == Some(ETRS89)), crs.name(), |known| {
+                is_national(known) && is_same(known)
+            })
+        });
     let unit = unit("LinearUnit", crs.child("UNIT")?.name(), metres_per_unit);
     let own = json!({
         "type": "ProjectedCRS",

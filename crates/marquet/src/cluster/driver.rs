@@ -96,7 +96,7 @@ impl<'a> Driver<'a> {
     /// Without a `filing`, all rows are left for the driver.
     pub fn spread(&self, planned: &Planned, filing: Option<&Filing>) -> Result<Spread> {
         let (job, query, progress) = (self.job, &planned.query, &self.job.context.progress);
-        let filing = filing.filter(|_| job.options.select.limit.is_none());
+        let filing = filing.filter(|filing| job.options.select.limit.is_none() && !filing.is_by_collection());
         let splits = Split::all(job, planned, Cutting::Into(&|bytes| self.tasks_for(bytes)))?;
         let (mut rejects, read_before) = (job.create_rejects()?, progress.bytes_read.get());
         progress.bytes_expected.set(read_before + planned.plan.bytes);

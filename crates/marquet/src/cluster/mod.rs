@@ -5,7 +5,7 @@
 //! 3. Tasks *map* the splits. Where order does not matter they stage the final files; otherwise each leaves a sorted run.
 //! 4. The driver cuts the keys into ranges by the runs' samples, and tasks *reduce* one range each into files.
 //!
-//! What only one process can do (one file, a limit, an upsert) the driver does in place of the last step. A task
+//! What only one process can do (one file, a limit, an upsert, STAC by collection) the driver does in place of the last step. A task
 //! writes only under new names, and the driver takes one answer for each, so a retry changes nothing.
 
 mod driver;

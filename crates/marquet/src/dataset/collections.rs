@@ -7,7 +7,7 @@ use marquet_dataset::{DatasetSink, MakeSink, keys_in};
 use marquet_flow::{Context, Ordered, Result};
 use marquet_json::{narrowed, polished};
 use marquet_table::json::{Records, STAC_KEY, is_stac, stac_collections, stac_key};
-use marquet_table::{Conform, FindBoxes, Morsel, Spool, Stage, with_key, with_stages};
+use marquet_table::{Conform, FindBoxes, Morsel, Spool, Stage, with_fields, with_key, with_stages};
 
 const KEY: &str = "collection";
 
@@ -61,10 +61,6 @@ fn own_schema(narrow: &Schema, wide: &Schema, partition: &str) -> SchemaRef {
     let id = keys_in(partition).into_iter().find(|(name, _)| name == KEY).and_then(|(_, id)| id);
     let mut collections = wide.metadata().get(STAC_KEY).map(|key| stac_collections(key)).unwrap_or_default();
     collections.retain(|known, _| Some(known) == id.as_ref());
-    let schema = with_key(
-        Schema::new(fields).with_metadata(wide.metadata().clone()),
-        STAC_KEY,
-        Some(stac_key(collections)),
-    );
+    let schema = with_key(with_fields(wide, fields), STAC_KEY, Some(stac_key(collections)));
     Arc::new(polished(&schema, Records::Items))
 }

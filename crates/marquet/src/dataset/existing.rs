@@ -7,7 +7,7 @@ use arrow_schema::{Field, FieldRef, Fields, Schema};
 use marquet_dataset::{derived_by, directories_for, directories_of, keys_in, partition_flag};
 use marquet_flow::{Error, ErrorKind, Result};
 use marquet_table::json::{JSON_KEY, is_json_text};
-use marquet_table::{Settled, shell_word};
+use marquet_table::{Settled, shell_word, with_fields};
 
 use super::collections::is_by_collection;
 use super::guards::check_owner;
@@ -98,7 +98,7 @@ impl Existing {
         let all = Query::new(&inputs, &Options::default(), &|_| Ok(None), &job.context)?.schema;
         let is_guessed = |name: &String| names.contains(name) && !inputs.has_typed_key(name);
         let known: Fields = all.fields().iter().filter(|field| !is_guessed(field.name())).cloned().collect();
-        let schema = Arc::new(Schema::new(known).with_metadata(all.metadata().clone()));
+        let schema = Arc::new(with_fields(&all, known));
         let widens = schema.metadata().contains_key(JSON_KEY)
             && (target.mode == Mode::Upsert || is_by_collection(&schema, &keys));
         let settled = Arc::new(Settled { schema, rewrite: rewrite_command(target, &keys), widens });

@@ -35,6 +35,11 @@ impl Filing {
         Self { names: self.names.for_task(task), keeps_schema: false, ..self.clone() }
     }
 
+    /// Each collection gets the types that its own rows need, so one writer must see them all.
+    pub fn is_by_collection(&self) -> bool {
+        self.format == Format::Parquet && is_by_collection(&self.schema, &self.keys)
+    }
+
     /// Stages `rows`, which come partition by partition.
     pub fn write(
         &self,
@@ -59,13 +64,13 @@ impl Filing {
         };
         let stored =
             self.schema.fields().iter().filter(|field| self.keys.find(field.name()).is_none()).cloned();
-        let stored = planned.query.judged(&marked(&with_fields(&self.schema, stored)))?;
+        let stored = planned.query.judged(&marked(&with_fields(&self.schema, stored.collect::<Fields>())))?;
         let file_bytes = job.options.write.file_size_mb.map(|size| size * 1e6);
         let mut sink = DatasetSink::new(stager, make(stored.clone()), names, file_bytes, context);
         let morsels = std::iter::once(Ok(first)).chain(std::iter::from_fn(|| rows.next().transpose()));
         let mut morsels = morsels
             .map(|morsel| fitted(morsel?, job, &stored).map_err(|error| error.in_file(&self.location)));
-        match format == Format::Parquet && is_by_collection(&self.schema, &self.keys) {
+        match self.is_by_collection() {
             true => write_narrow(morsels, &stored, &mut sink, &make, context)?,
             false => morsels.try_for_each(|morsel| sink.write(morsel?))?,
         }

@@ -7,7 +7,7 @@ use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use marquet_flow::{Error, Result};
 use marquet_geo::Crs;
 use marquet_table::json::{OWN_BOX, is_stac};
-use marquet_table::{DOWNLOAD_KEY, Details, Geometry, map_types};
+use marquet_table::{DOWNLOAD_KEY, Details, Geometry, map_types, with_fields};
 use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::{LogicalType, Type};
@@ -132,7 +132,7 @@ fn int96_as_microseconds(reader: &ArrowReaderMetadata) -> SchemaRef {
     };
     let fields: Vec<_> =
         reader.schema().fields().iter().map(|field| map_types(field, &replacement)).collect();
-    Arc::new(Schema::new(fields).with_metadata(reader.schema().metadata().clone()))
+    Arc::new(with_fields(reader.schema(), fields))
 }
 
 /// Adds what the GEOMETRY and GEOGRAPHY types say. Where such a type is silent, the `geo` key stands.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
 use marquet_flow::{Error, Result};
 use marquet_table::json::OWN_BOX;
-use marquet_table::{Geometry, geometry_columns, map_types, primary_geometry, with_wide_keys};
+use marquet_table::{Geometry, geometry_columns, map_types, primary_geometry, with_fields, with_wide_keys};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::schema::types::SchemaDescPtr;
 
@@ -48,7 +48,7 @@ impl Layout {
             geometries.iter().any(|(_, geometry)| geometry.details.covering.as_ref() == Some(field.name()))
         };
         let fields: Fields = schema.fields().iter().filter(|field| !is_stale(field)).map(storable).collect();
-        let input = Arc::new(Schema::new(fields).with_metadata(schema.metadata().clone()));
+        let input = Arc::new(with_fields(schema, fields));
         let mut columns = Vec::new();
         for (index, field) in input.fields().iter().enumerate() {
             let is_geometry = geometries.iter().any(|(name, _)| name == field.name());

@@ -7,7 +7,7 @@ use arrow_schema::{Field, FieldRef, Schema};
 use marquet_flow::Result;
 
 use super::Expr;
-use crate::{Morsel, RowErrors, Stage};
+use crate::{Morsel, RowErrors, Stage, with_fields};
 
 pub struct Filter(pub Expr);
 
@@ -27,7 +27,7 @@ impl Stage for Filter {
 impl AddColumn {
     pub fn schema(&self, input: &Schema) -> Schema {
         let field: FieldRef = Arc::new(Field::new(&self.name, self.value.data_type.clone(), true));
-        Schema::new(self.place(input, input.fields().to_vec(), field)).with_metadata(input.metadata().clone())
+        with_fields(input, self.place(input, input.fields().to_vec(), field))
     }
 
     fn place<T>(&self, input: &Schema, mut columns: Vec<T>, new: T) -> Vec<T> {

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::{Marks, is_json_text, is_stac, storable};
 use crate::geometry::with_key;
+use crate::with_fields;
 
 pub const JSON_KEY: &str = "marquet:json";
 /// An object inside a record is JSON text if it has more keys than this over all records.
@@ -61,7 +62,7 @@ pub fn finished(schema: &Schema) -> Schema {
     fields
         .iter()
         .for_each(|field| find_text(field, vec![field.name().clone()], &mut provenance.text_columns));
-    provenance.put(Schema::new(fields).with_metadata(schema.metadata().clone()))
+    provenance.put(with_fields(schema, fields))
 }
 
 fn find_text(field: &Field, path: Vec<String>, found: &mut Vec<Vec<String>>) {

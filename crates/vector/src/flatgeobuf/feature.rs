@@ -75,13 +75,13 @@ impl Decoder {
         let [xy, z, m] = [geometry.xy(), geometry.z(), geometry.m()]
             .map(|numbers| numbers.map_or(&[][..], |numbers| numbers.bytes()));
         let coordinates = Coordinates::new(xy, self.has_z.then_some(z), self.has_m.then_some(m))?;
-        let (whole, mut several) = ([0..coordinates.count()], Vec::new());
+        let (whole, mut several) = (0..coordinates.count(), Vec::new());
         let parts = match geometry.ends().filter(|ends| ends.len() > 1) {
             Some(ends) => {
                 let ends = (0..ends.len()).map(|end| ends.get(end) as usize);
                 coordinates.ranges([0].into_iter().chain(ends), &mut several).map(|()| &several[..])?
             }
-            None => &whole[..usize::from(!xy.is_empty())],
+            None => &std::slice::from_ref(&whole)[..usize::from(!xy.is_empty())],
         };
         match shape {
             GeometryType::Point => coordinates.put_point(0, out),

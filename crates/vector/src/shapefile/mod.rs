@@ -176,7 +176,6 @@ impl Layer for Shapefile {
             if records.is_empty() {
                 return Ok(None);
             }
-            let is_near = |a: &Range<u64>, b: &Range<u64>| (a.end..=a.end + NEAR).contains(&b.start);
             let runs = records
                 .chunk_by(is_near)
                 .filter(|_| request.geometry)
@@ -198,6 +197,11 @@ impl Layer for Shapefile {
     }
 }
 
+/// Whether two records are fetched together.
+fn is_near(a: &Range<u64>, b: &Range<u64>) -> bool {
+    (a.end..=a.end + NEAR).contains(&b.start)
+}
+
 struct Batch {
     records: Vec<Range<u64>>,
     /// They hold the records, in the same order.
@@ -211,17 +215,18 @@ struct Batch {
 
 impl Batch {
     fn decode(mut self, table: &mut Table) -> Result<()> {
-        let (rows, mut run, mut run_has_more) = (self.rows.wait()?, (0, bytes::Bytes::new()), false);
+        let (rows, mut run, mut last) = (self.rows.wait()?, (0, bytes::Bytes::new()), None);
         let (mut scratch, mut deleted) = (shapes::Scratch::default(), 0);
         table.reserve(self.records.len());
         for ((record, row), number) in
             self.records.iter().zip(rows.chunks_exact(self.attributes.row_bytes())).zip(self.first + 1..)
         {
-            if !run_has_more && let Some((range, fetch)) = self.runs.pop_front() {
+            if !last.replace(record).is_some_and(|last| is_near(last, record))
+                && let Some((range, fetch)) = self.runs.pop_front()
+            {
                 run = (range.start, fetch.wait()?);
             }
             let content = record.start.wrapping_sub(run.0) as usize..record.end.wrapping_sub(run.0) as usize;
-            run_has_more = content.end < run.1.len();
             if attributes::is_deleted(row) {
                 deleted += 1;
                 continue;

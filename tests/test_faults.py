@@ -1,0 +1,141 @@
+"""Every source and sink under a failing disk, kills, a bad network and few descriptors. $MARQUET_TRIALS tries more."""
+
+import itertools
+import os
+import resource
+import shutil
+import signal
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from bench.makers import shapes
+from tests.command import ok, run, with_local_fault, write
+from tests.saboteur import Saboteur
+from tests.samples import SOURCES
+
+SINKS = ["parquet", "csv", "tsv.gz", "geojson", "ndjson", "arrow", "arrows", "pmtiles"]
+SEEDS = range(int(os.environ.get("MARQUET_TRIALS", "100")) // 100)
+
+
+def job(source, output):
+    return f"{'tiles --max-zoom 3' if output.endswith('pmtiles') else 'convert'} {source} {output} --overwrite"
+
+
+def fail_each_call(faults, line, output, root, kills, step=1, stdin=b""):
+    """The output must be the old one or, if the run says so, the whole new one. Returns how many calls were tried."""
+    ok(line, stdin)
+    new = Path(output).read_bytes()
+    for tried, call in enumerate(itertools.count(1, step)):
+        write(output, "old")
+        before = set(Path("..").rglob("*")) | {Path("../work/mark")}
+        if (code := with_local_fault(faults, line, call, kills, stdin, root)) is None:
+            return tried
+        assert code in ([-signal.SIGKILL] if kills else [0, 1]), (line, call)
+        assert Path(output).read_bytes() in ([new] if code == 0 else [b"old", new]), (line, call)
+        left = set(Path("..").rglob("*")) - before
+        assert all(kills and path.name.startswith(".") for path in left), (line, call, left)
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_failure_at_each_call_on_a_source(faults, samples, source, record_property):
+    shutil.copytree(samples, "sources")
+    tried = fail_each_call(faults, job(f"sources/{source}", "out.parquet"), "out.parquet", "sources/", False)
+    record_property("faults", tried)
+    assert tried > 1
+
+
+@pytest.mark.parametrize("kills", [False, True])
+@pytest.mark.parametrize("sink", SINKS)
+def test_a_fault_at_each_call_on_a_sink(faults, samples, sink, kills, record_property):
+    output = write(f"outputs/out.{sink}", "")
+    tried = fail_each_call(faults, job(samples / "in.parquet", output), output, "outputs", kills)
+    record_property("faults", tried)
+    assert tried > 3
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("large")
+    shapes.layer(folder / "in.parquet", "footprints", 200_000)
+    ok(f"convert {folder}/in.parquet {folder}/in.geojsonl --dst-crs EPSG:4326 --limit 100000")
+    return folder
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "prepare {}/in.parquet out",
+        "convert {}/in.geojsonl out",
+        "convert - out --from parquet",
+        "tiles {}/in.parquet out.pmtiles --max-zoom 9",
+    ],
+)
+def test_a_failure_among_the_calls_on_temporary_files(faults, large, line, record_property):
+    line = line.replace(" out", " out.parquet").replace(".parquet.", ".").format(large) + " --overwrite --memory 64MB"
+    output, stdin = line.split()[2], (large / "in.parquet").read_bytes() if " - " in line else b""
+    tried = fail_each_call(faults, line, output, os.environ["TMPDIR"], False, 97 // len(SEEDS) + 1, stdin)
+    record_property("faults", tried)
+    assert tried > 0
+
+
+def test_few_descriptors_are_enough_for_many_files(large):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40))
+
+    for line in [
+        f"convert {large}/in.parquet many/ --add 'k=id % 300' --partition-by k --memory 64MB",
+        "convert many/ many/ --upsert id --where 'id < 1000' --add levels=0",
+        "prepare many/ one.parquet --memory 64MB",
+        "check many/k=1 many/k=2 --deep",
+        "tiles many/ out.pmtiles --max-zoom 5 --memory 96MB --threads 32",
+    ]:
+        result = run(line, preexec_fn=limit)
+        assert result.returncode == 0, (line, result.stderr)
+    assert sorted(pq.read_table("one.parquet")["id"].to_pylist()) == list(range(200_000))
+
+
+@pytest.fixture
+def stored(samples, large, bucket):
+    for path in samples.iterdir():
+        bucket.put(f"in/{path.name}", path.read_bytes())
+    bucket.put("in/large.parquet", (large / "in.parquet").read_bytes())
+    return f"{bucket.url}/in"
+
+
+def through_saboteur(minio, seed, lines):
+    """Returns how many faults were injected."""
+    with Saboteur(minio, seed, share=0.2) as saboteur:
+        for line in lines:
+            saboteur.log.clear()
+            result = run(line, env=os.environ | {"AWS_ENDPOINT_URL": saboteur.endpoint})
+            assert result.returncode == 0, "\n".join([line, result.stderr.decode(), *saboteur.log[-12:]])
+    return saboteur.injected.total()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_bad_network_changes_no_file(stored, bucket, minio, seed, record_property):
+    jobs = [(source, f"{source}.parquet") for source in [*SOURCES, "large.parquet"]]
+    jobs += [("in.parquet", f"out.{sink}") for sink in SINKS] + [("large.parquet", "large.csv")]
+    lines = [
+        f"{job(f'{stored}/{source}', f'{bucket.url}/@/{name}')}".removesuffix("--overwrite") for source, name in jobs
+    ]
+    for line in lines:
+        ok(line.replace("@", "good"))
+    injected = through_saboteur(minio, seed, [line.replace("@", "bad") for line in lines])
+    record_property("faults", injected)
+    assert injected > 5 and all(bucket.get(f"bad/{name}") == bucket.get(f"good/{name}") for _, name in jobs)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_bad_network_changes_no_dataset(stored, bucket, minio, seed, record_property):
+    modes = ["", "--append --add id=id+100", "--upsert id --add height=1", "--replace-partitions --where k=1"]
+    lines = [f"convert {stored}/in.parquet {bucket.url}/@/ --add 'k=id % 3' --partition-by k {mode}" for mode in modes]
+    for line in lines:
+        ok(line.replace("@", "good"))
+    injected = through_saboteur(minio, seed, [line.replace("@", "bad") for line in lines])
+    record_property("faults", injected)
+    good, bad = (run(f"convert {bucket.url}/{name}/ - --sort id").stdout for name in ["good", "bad"])
+    assert injected > 5 and good == bad and good.count(b"\n") == 51
+    assert all(name.endswith(".parquet") for name in bucket.names() if name.startswith("bad/"))
