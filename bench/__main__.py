@@ -1,9 +1,9 @@
 import argparse
 
-from bench.jobs import dask, datasets, layout, python, remote, stac, text, tiles, vector
+from bench.jobs import dask, datasets, layout, python, readers, remote, stac, text, tiles, vector
 
 JOBS = text.JOBS | remote.JOBS | layout.JOBS | datasets.JOBS | stac.JOBS | tiles.JOBS | vector.JOBS | python.JOBS
-JOBS |= dask.JOBS
+JOBS |= dask.JOBS | readers.JOBS
 
 parser = argparse.ArgumentParser(prog="bench/run", description="Exits with 1 if a target is missed.")
 parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)}; by default all")

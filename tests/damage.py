@@ -5,6 +5,7 @@
 It imports no data library, since a child's peak RSS starts from its parent's.
 """
 
+import collections
 import json
 import os
 import random
@@ -17,6 +18,7 @@ from pathlib import Path
 
 from bench.harness import MARQUET
 
+CODES = collections.Counter()
 MEMORY, SECONDS = 256_000_000, 20
 BYTES = [b"\0", b"\xff" * 4, b"\xff\xff\xff\x7f", b"\0\0\0\x80", b"\0\0\0\x01", b"\xff" * 8, b"\0" * 6 + b"\xf0\x7f"]
 MARKS = [bytes([mark]) for mark in b"\"',;\t\n\r\\()[]{}:=%-.e "] + [b"9" * 30, b"1e308", b"\\ud800", b"\xef\xbb\xbf"]
@@ -119,6 +121,7 @@ def fault_of(arguments):
         printed = child.stdout.read().decode(errors="replace")
         _, status, usage = os.wait4(child.pid, 0)
     code = os.waitstatus_to_exitcode(status)
+    CODES[code] += 1
     if code not in (0, 1, 2) or '"internal"' in printed or "panicked" in printed:
         return f"exit {code}: {printed[:400]}"
     if usage.ru_maxrss * 1024 > MEMORY:
@@ -135,3 +138,6 @@ if __name__ == "__main__":
         fault = fault_of(arguments)
         os.chdir("..")
         print(f"{target}, seed {seed}: {arguments}: {fault}", flush=True) if fault else shutil.rmtree(str(seed))
+    print(f"{target}: exit codes {dict(CODES)}", file=sys.stderr)
+    if len(CODES) < 2:
+        print("every trial ended alike, so the damage says nothing")

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import http.client
 import random
+import re
 import socket
 import struct
 import threading
@@ -50,14 +51,18 @@ class Handler(BaseHTTPRequestHandler):
 class Saboteur(ThreadingHTTPServer):
     request_queue_size, block_on_close = 256, False
 
-    def __init__(self, upstream, seed, share):
+    def __init__(self, upstream, seed, share, first_lost=None):
+        """`first_lost` is a pattern. The first request that matches it gets no answer."""
         super().__init__(("127.0.0.1", 0), Handler)
         self.upstream, self.endpoint = upstream.removeprefix("http://"), f"http://127.0.0.1:{self.server_port}"
         self.random, self.share, self.injected, self.log = random.Random(seed), share, collections.Counter(), []
+        self.first_lost = first_lost
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def draw(self, request):
         fault = self.random.choice(FAULTS) if self.random.random() < self.share else None
+        if self.first_lost and re.match(self.first_lost, request.requestline):
+            fault, self.first_lost = "lost answer", None
         self.injected[fault] += bool(fault)
         self.log.append(f"{fault or ''} {request.command} {request.path[:110]}")
         return fault

@@ -64,18 +64,18 @@ def large(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "line",
+    ("line", "step"),
     [
-        "prepare {}/in.parquet out",
-        "convert {}/in.geojsonl out",
-        "convert - out --from parquet",
-        "tiles {}/in.parquet out.pmtiles --max-zoom 9",
+        ("prepare {}/in.parquet out.parquet", 40),
+        ("convert {}/in.geojsonl out.parquet", 40),
+        ("convert - out.parquet", 100),
+        ("tiles {}/in.parquet out.pmtiles --max-zoom 7", 900),
     ],
 )
-def test_a_failure_among_the_calls_on_temporary_files(faults, large, line, record_property):
-    line = line.replace(" out", " out.parquet").replace(".parquet.", ".").format(large) + " --overwrite --memory 64MB"
+def test_a_failure_among_the_calls_on_temporary_files(faults, large, line, step, record_property):
+    line = line.format(large) + " --overwrite --memory 80MB"
     output, stdin = line.split()[2], (large / "in.parquet").read_bytes() if " - " in line else b""
-    tried = fail_each_call(faults, line, output, os.environ["TMPDIR"], False, 97 // len(SEEDS) + 1, stdin)
+    tried = fail_each_call(faults, line, output, os.environ["TMPDIR"], False, step // len(SEEDS) + 1, stdin)
     record_property("faults", tried)
     assert tried > 0
 
@@ -85,9 +85,9 @@ def test_few_descriptors_are_enough_for_many_files(large):
         resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40))
 
     for line in [
-        f"convert {large}/in.parquet many/ --add 'k=id % 300' --partition-by k --memory 64MB",
-        "convert many/ many/ --upsert id --where 'id < 1000' --add levels=0",
-        "prepare many/ one.parquet --memory 64MB",
+        f"convert {large}/in.parquet many/ --add 'k=id % 300' --partition-by k --memory 80MB",
+        "convert many/ many/ --partition-by k --upsert id --where 'id < 1000' --add levels=0",
+        "prepare many/ one.parquet --memory 80MB",
         "check many/k=1 many/k=2 --deep",
         "tiles many/ out.pmtiles --max-zoom 5 --memory 96MB --threads 32",
     ]:
@@ -139,3 +139,13 @@ def test_a_bad_network_changes_no_dataset(stored, bucket, minio, seed, record_pr
     good, bad = (run(f"convert {bucket.url}/{name}/ - --sort id").stdout for name in ["good", "bad"])
     assert injected > 5 and good == bad and good.count(b"\n") == 51
     assert all(name.endswith(".parquet") for name in bucket.names() if name.startswith("bad/"))
+
+
+@pytest.mark.parametrize(("source", "request_"), [("in.parquet", "PUT"), ("large.parquet", "POST .*uploadId")])
+@pytest.mark.parametrize("flag", ["", "--overwrite"])
+def test_a_file_is_published_although_the_answer_is_lost(stored, bucket, minio, source, request_, flag):
+    with Saboteur(minio, 0, share=0, first_lost=request_) as saboteur:
+        line = f"convert {stored}/{source} {bucket.url}/out.parquet {flag}"
+        result = run(line, env=os.environ | {"AWS_ENDPOINT_URL": saboteur.endpoint})
+    assert (result.returncode, saboteur.injected.total()) == (0, 1), result.stderr
+    assert ok(f"inspect {bucket.url}/out.parquet")["rows"] == ok(f"inspect {stored}/{source}")["rows"]

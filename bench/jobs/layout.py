@@ -1,13 +1,12 @@
 """Sorting and reprojecting GeoParquet. Every contestant writes zstd and a covering."""
 
 import statistics
-import subprocess
 import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench.harness import DATA, MB, PEERS_PYTHON, ROOT, Call, Comparison, compare, made, marquet, measure, verdict
+from bench.harness import DATA, MB, PEERS_PYTHON, Call, Comparison, compare, made, marquet, measure, verdict
 
 ROWS = {"footprints": 2_000_000, "points": 4_000_000, "polygons": 25_000}
 PEERS = {"DuckDB 1.5": "duckdb_spatial", "SedonaDB": "sedona", "GDAL": "gdal", "gpio": "gpio"}
@@ -64,21 +63,7 @@ def beyond_memory(rounds: int) -> bool:
     return verdict("within --memory", peak < 512 * MB) and is_linear
 
 
-def readers(_: int) -> bool:
-    print("\nA prepared file in other tools")
-    with tempfile.TemporaryDirectory(dir=DATA) as scratch:
-        path, rows = Path(scratch) / "prepared.parquet", 500_000
-        marquet(["prepare", layer("footprints", rows), path])
-        calls = {
-            name: Call(f"peers.{name}.accept", [path, rows], PEERS_PYTHON) for name in ["gpio", "gdal", "tylertoo"]
-        }
-        codes = {
-            name: subprocess.run(call.command(), cwd=ROOT, stdout=subprocess.DEVNULL) for name, call in calls.items()
-        }
-    return all([verdict(f"{name} accepts it", result.returncode == 0) for name, result in codes.items()])
-
-
 JOBS: dict[str, Callable[[int], bool]] = {
     f"{verb}-{kind}": partial(rewrite, kind, verb == "prepare") for kind in ROWS for verb in ["sort", "prepare"]
 }
-JOBS |= {"pruning": pruning, "beyond-memory": beyond_memory, "readers": readers}
+JOBS |= {"pruning": pruning, "beyond-memory": beyond_memory}

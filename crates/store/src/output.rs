@@ -118,7 +118,7 @@ impl Storage {
             State::Sent => Ok(()),
             State::Local { hidden, target } => local::publish(&hidden, &target, overwrite),
             State::Unsynced(_) => Err(Error::internal("a folder's file is published with its folder")),
-            State::Remote(upload) => upload.publish(Object::at(self, &file.target)?, overwrite),
+            State::Remote(upload) => upload.publish(Object::at(self, &file.target)?, file.size, overwrite),
         }
         .map_err(|error| error.in_file(&file.target))
     }

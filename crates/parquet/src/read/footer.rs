@@ -32,12 +32,19 @@ pub struct Footer {
 
 /// Parsed JSON takes about this many times its text.
 const JSON_GROWTH: usize = 16;
+/// Each level takes room on the stack. A list counts as two.
+const MOST_DEPTH: usize = 100;
 
 fn damaged(error: parquet::errors::ParquetError) -> Error {
     Error::data(format!("its footer is damaged ({})", from_parquet(error).cause()))
 }
 
 pub fn decode_metadata(tail: &Tail) -> Result<ParquetMetaData> {
+    if super::thrift::schema_depth(tail.footer()) > Some(MOST_DEPTH) {
+        return Err(Error::data(format!(
+            "its columns nest more than {MOST_DEPTH} levels, which is the limit"
+        )));
+    }
     ParquetMetaDataReader::decode_metadata(tail.footer()).map_err(damaged)
 }
 

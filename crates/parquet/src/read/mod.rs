@@ -10,6 +10,7 @@ mod plan;
 mod ranges;
 mod statistics;
 mod tail;
+mod thrift;
 
 use std::sync::Arc;
 

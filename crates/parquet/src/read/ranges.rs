@@ -11,6 +11,10 @@ use parking_lot::Mutex;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::thrift::page_size;
+
+/// It reaches to the end of the page's size.
+const SHORTEST_HEADER: usize = 8;
 /// Fetching a gap this small costs less than another request.
 const REMOTE_GAP: u64 = 16 << 10;
 /// Ranges stop merging at this size, so that a large read uses several connections.
@@ -80,6 +84,14 @@ impl Ranges {
         ParquetError::General(self.0.failure.lock().insert(error).to_string())
     }
 
+    /// No footer says how large the largest page is.
+    fn check_page(&self, header: u64) -> Result<()> {
+        let share = &self.0.context.memory.morsels;
+        let size =
+            page_size(&self.at_least(header, SHORTEST_HEADER)?).filter(|size| *size > share.capacity());
+        size.map_or(Ok(()), |size| Err(share.refusal(size, "one of its pages")))
+    }
+
     /// At least `length` bytes from `start`.
     fn at_least(&self, start: u64, length: usize) -> Result<Bytes> {
         let Shared { input, context, window_bytes, parts, .. } = &*self.0;
@@ -119,7 +131,7 @@ impl ChunkReader for Ranges {
     type T = Cursor;
 
     fn get_read(&self, start: u64) -> Result<Cursor, ParquetError> {
-        Ok(Cursor { ranges: self.clone(), at: start, ready: Bytes::new() })
+        Ok(Cursor { ranges: self.clone(), at: start, ready: Bytes::new(), is_checked: false })
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
@@ -132,11 +144,15 @@ pub struct Cursor {
     ranges: Ranges,
     at: u64,
     ready: Bytes,
+    is_checked: bool,
 }
 
 impl Read for Cursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.ready.is_empty() && !buffer.is_empty() {
+            if !std::mem::replace(&mut self.is_checked, true) {
+                self.ranges.check_page(self.at).map_err(|error| self.ranges.remember(error))?;
+            }
             self.ready = self.ranges.at_least(self.at, 1).map_err(|error| self.ranges.remember(error))?;
         }
         let length = buffer.len().min(self.ready.len());

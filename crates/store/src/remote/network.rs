@@ -145,6 +145,19 @@ struct Watched {
     failures: AtomicUsize,
 }
 
+/// Whether it lists or deletes files, or begins or completes an upload.
+fn is_store_command(query: &str) -> bool {
+    let is_command = |pair: &str| ["list-type=2", "comp=list", "delete", "uploads="].contains(&pair);
+    query.split('&').any(|pair| is_command(pair) || pair.starts_with("uploadId="))
+}
+
+/// object_store resumes a file's content that breaks off. Other answers it asks for again only if the request fails.
+async fn buffered(response: HttpResponse) -> Result<HttpResponse, HttpError> {
+    let (head, body) = response.into_parts();
+    let body = body.bytes().await.map_err(|error| HttpError::new(HttpErrorKind::Request, error))?;
+    Ok(HttpResponse::from_parts(head, body.into()))
+}
+
 #[async_trait]
 impl HttpService for Watched {
     async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
@@ -152,7 +165,11 @@ impl HttpService for Watched {
         if CREATE_ONLY.try_get().unwrap_or(false) && request.method() == "POST" {
             request.headers_mut().insert("if-none-match", HeaderValue::from_static("*"));
         }
-        let response = self.client.execute(request).await;
+        let is_answered_in_xml = request.uri().query().is_some_and(is_store_command);
+        let response = match self.client.execute(request).await {
+            Ok(response) if is_answered_in_xml => buffered(response).await,
+            streamed => streamed,
+        };
         self.has_answered.fetch_or(response.is_ok(), Relaxed);
         if let Some(refusal) = response.as_ref().ok().filter(|response| matches!(response.status().as_u16(), 301 | 400))
             && let Some(region) = refusal.headers().get("x-amz-bucket-region").and_then(|region| region.to_str().ok())

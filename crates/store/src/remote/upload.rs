@@ -209,8 +209,7 @@ impl StagedUpload {
         })
     }
 
-    /// Completes an upload that may have been completed before. Yields whether a file of this `size` is there
-    /// that is not the `old` version.
+    /// Completes an upload that may have been completed before. Yields whether its file is there.
     pub fn complete_once(
         object: &Object,
         id: String,
@@ -221,12 +220,7 @@ impl StagedUpload {
         object.spawn(&Cancel::default(), async move |connection, path| {
             let parts = parts.into_iter().map(|content_id| PartId { content_id }).collect();
             match connection.bucket()?.complete_multipart(&path, &id, parts).await {
-                Err(error) if is_gone(&error) => match connection.store.head(&path).await {
-                    Err(object_store::Error::NotFound { .. }) => Ok(false),
-                    found => found.map(|found| {
-                        found.size == size && old.as_deref().map(quoted) != found.e_tag.as_deref().map(quoted)
-                    }),
-                },
+                Err(error) if is_gone(&error) => is_new(&connection, &path, size, old).await,
                 completed => completed.map(|_| true),
             }
         })
@@ -239,31 +233,41 @@ impl StagedUpload {
         })
     }
 
-    /// Runs to its end even in a cancelled job, so that the outcome is known.
-    pub fn publish(self, object: Object, overwrite: bool) -> Result<()> {
+    /// Runs to its end even in a cancelled job, so that the outcome is known. A request whose answer was lost is
+    /// repeated, and may then find its own file in the way.
+    pub fn publish(self, object: Object, size: u64, overwrite: bool) -> Result<()> {
         let (staged, is_conditional) = (self.clone(), !overwrite && object.cloud() == Some(Cloud::S3));
         let published = object.spawn(&Cancel::default(), async move |connection, path| {
-            let taken = |source| object_store::Error::AlreadyExists { path: path.to_string(), source };
-            let (id, parts) = match staged {
+            let (id, parts): (_, Vec<_>) = match staged {
                 Self::Parts { id, parts } => {
                     (id, parts.into_iter().map(|content_id| PartId { content_id }).collect())
                 }
-                Self::Whole(bytes) => {
-                    let mode = if overwrite { PutMode::Overwrite } else { PutMode::Create };
-                    return connection.store.put_opts(&path, bytes.into(), mode.into()).await.map(drop);
-                }
+                Self::Whole(bytes) => return put_whole(&connection, &path, bytes, overwrite).await,
             };
+            let taken = |source| object_store::Error::AlreadyExists { path: path.to_string(), source };
             // Only S3 can complete on a condition; elsewhere this look is the only guard.
-            if !overwrite && connection.store.head(&path).await.is_ok() {
+            let old = connection.store.head(&path).await.ok();
+            if !overwrite && old.is_some() {
                 return Err(taken("it exists".into()));
             }
-            match CREATE_ONLY
-                .scope(is_conditional, connection.bucket()?.complete_multipart(&path, &id, parts))
+            let (bucket, spare) = (connection.bucket()?, parts.len());
+            let Err(error) =
+                CREATE_ONLY.scope(is_conditional, bucket.complete_multipart(&path, &id, parts)).await
+            else {
+                return Ok(());
+            };
+            let is_spent = bucket
+                .put_part(&path, &id, spare, PutPayload::new())
                 .await
-            {
-                Err(object_store::Error::Precondition { source, .. }) => Err(taken(source)),
-                completed => completed.map(drop),
+                .is_err_and(|error| is_gone(&error));
+            if is_spent && is_new(&connection, &path, size, old.and_then(|old| old.e_tag)).await? {
+                return Ok(());
             }
+            Err(if let object_store::Error::Precondition { source, .. } = error {
+                taken(source)
+            } else {
+                error
+            })
         });
         published.wait().inspect_err(|_| drop(self.discard(object)))
     }
@@ -271,6 +275,39 @@ impl StagedUpload {
     pub fn discard(self, object: Object) -> Result<()> {
         let Self::Parts { id, .. } = self else { return Ok(()) };
         Self::abort(&object, id).wait()
+    }
+}
+
+async fn put_whole(
+    connection: &Connection,
+    path: &Path,
+    bytes: Bytes,
+    overwrite: bool,
+) -> object_store::Result<()> {
+    let mode = if overwrite { PutMode::Overwrite } else { PutMode::Create };
+    let put = connection.store.put_opts(path, bytes.clone().into(), mode.into()).await.map(drop);
+    if matches!(put, Err(object_store::Error::AlreadyExists { .. }))
+        && let Ok(found) = connection.store.get(path).await
+        && found.meta.size == bytes.len() as u64
+        && found.bytes().await? == bytes
+    {
+        return Ok(());
+    }
+    put
+}
+
+/// Whether a file of this `size` is there that is not the `old` version.
+async fn is_new(
+    connection: &Connection,
+    path: &Path,
+    size: u64,
+    old: Option<String>,
+) -> object_store::Result<bool> {
+    match connection.store.head(path).await {
+        Err(object_store::Error::NotFound { .. }) => Ok(false),
+        found => found.map(|found| {
+            found.size == size && old.as_deref().map(quoted) != found.e_tag.as_deref().map(quoted)
+        }),
     }
 }
 

@@ -1,10 +1,12 @@
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::hash::BuildHasher;
+use std::sync::{Arc, Mutex};
 
 use arrow_array::builder::BinaryBuilder;
 use arrow_array::{Array, ArrayRef, BinaryArray, RecordBatch, RecordBatchOptions, UInt32Array, UInt64Array};
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, SortOptions};
 use arrow_select::take::{take_arrays, take_record_batch};
-use marquet_flow::Result;
+use marquet_flow::{Error, Result};
 use marquet_geo::Hilbert;
 
 use super::codec::{Codec, END_OF_DIRECTORY};
@@ -13,6 +15,8 @@ use super::order::{order_of_bytes, order_of_integers};
 use super::piece::Keys;
 use crate::expr::{canonical, on_good_rows};
 use crate::{ColumnPath, Expr, Geometry, Morsel, RowNumbers, Stage, conform_batch, map_types};
+
+const MOST_PARTITIONS: usize = 1_000_000;
 
 #[derive(Debug, Clone)]
 pub struct SortKey {
@@ -59,6 +63,8 @@ pub struct SortMorsel {
     pub(super) wanted: SchemaRef,
     held: SchemaRef,
     pub(super) limit: usize,
+    /// Hashes of the directories so far.
+    partitions: Mutex<HashSet<u64>>,
 }
 
 impl SortMorsel {
@@ -85,7 +91,15 @@ impl SortMorsel {
         let held: Vec<_> =
             (0..wanted.fields().len()).filter(|column| !codec.restores.contains(&Some(*column))).collect();
         let limit = limit.map_or(usize::MAX, |limit| limit as usize);
-        Ok(Self { keys, partitioning, codec, held: wanted.project(&held)?.into(), wanted, limit })
+        Ok(Self {
+            keys,
+            partitioning,
+            codec,
+            held: wanted.project(&held)?.into(),
+            wanted,
+            limit,
+            partitions: Mutex::default(),
+        })
     }
 
     fn key_columns(&self, morsel: Morsel) -> Result<(Morsel, Vec<ArrayRef>)> {
@@ -109,6 +123,21 @@ impl SortMorsel {
         Ok((morsel, columns))
     }
 
+    /// The sort sees every row before a file is written, so this refusal leaves nothing to undo.
+    fn count_partitions(&self, directories: &[String]) -> Result<()> {
+        let mut known = self.partitions.lock().map_err(Error::internal)?;
+        known.extend(
+            directories.iter().map(|directory| foldhash::quality::FixedState::default().hash_one(directory)),
+        );
+        if known.len() > MOST_PARTITIONS {
+            return Err(Error::data(format!(
+                "the keys make more than {MOST_PARTITIONS} partitions, which is the limit"
+            ))
+            .with_hint("Partition by something coarser, and --sort by the rest"));
+        }
+        Ok(())
+    }
+
     /// The rows' groups, and the prefix of each.
     fn prefixes(&self, batch: &RecordBatch, columns: &[ArrayRef]) -> Result<(Groups, BinaryArray)> {
         let (mut partitions, mut directories) = (Groups::one(batch.num_rows()), vec![String::new()]);
@@ -116,6 +145,7 @@ impl SortMorsel {
             let keys = conform_batch(batch, &partitioning.columns)?;
             partitions = partitions.refined(keys.columns())?;
             directories = (partitioning.directories)(&take_record_batch(&keys, &partitions.firsts)?)?;
+            self.count_partitions(&directories)?;
         }
         let groups = partitions.refined(columns)?;
         let (encoded, mut prefixes, mut prefix) =

@@ -1,0 +1,45 @@
+"""Our output in tools that are too large for the tests."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+from bench.harness import DATA, PEERS_PYTHON, ROOT, Call, made, marquet, measure, verdict
+from bench.jobs import stac, text
+from bench.jobs.layout import layer
+
+
+def readers(_: int) -> bool:
+    print("\nA prepared file in other tools")
+    with tempfile.TemporaryDirectory(dir=DATA) as scratch:
+        path, rows = Path(scratch) / "prepared.parquet", 500_000
+        marquet(["prepare", layer("footprints", rows), path])
+        calls = {
+            name: Call(f"peers.{name}.accept", [path, rows], PEERS_PYTHON) for name in ["gpio", "gdal", "tylertoo"]
+        }
+        codes = {
+            name: subprocess.run(call.command(), cwd=ROOT, stdout=subprocess.DEVNULL) for name, call in calls.items()
+        }
+    return all([verdict(f"{name} accepts it", result.returncode == 0) for name, result in codes.items()])
+
+
+def spark(_: int) -> bool:
+    print("\nEach kind of Parquet output in Spark 3.5, which needs Java")
+    footprints, gnss = layer("footprints", 500_000), made("gnss.arrow", "makers.gnss.stream", 10_000_000, False)
+    jobs: dict[str, list[object]] = {
+        "text.parquet": ["convert", text.assets()],
+        "prepared.parquet": ["prepare", footprints],
+        "version-2.parquet": ["prepare", footprints, "--geoparquet-version", "2.0"],
+        "stac.parquet": ["convert", stac.items(stac.ITEMS)],
+        "collections/": ["convert", stac.items(stac.ITEMS), "--partition-by", "collection"],
+        "hive/": ["convert", gnss, "--partition-by", "year(timestamp),day(timestamp)", "--sort", "igs,timestamp"],
+    }
+    with tempfile.TemporaryDirectory(dir=DATA) as scratch:
+        paths = [f"{scratch}/{name}" for name in jobs]
+        runs = [marquet([*job[:2], path, *job[2:]]) for job, path in zip(jobs.values(), paths, strict=True)]
+        read = measure(Call("peers.spark.rows", [paths], PEERS_PYTHON).command()).printed["result"]
+    written: object = [run.printed["rows_written"] for run in runs]
+    return verdict(f"every row of {', '.join(jobs)}", read == written)
+
+
+JOBS = {"readers": readers, "spark": spark}
