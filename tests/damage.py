@@ -9,6 +9,7 @@ import collections
 import json
 import os
 import random
+import re
 import resource
 import shutil
 import signal
@@ -24,7 +25,7 @@ BYTES = [b"\0", b"\xff" * 4, b"\xff\xff\xff\x7f", b"\0\0\0\x80", b"\0\0\0\x01", 
 MARKS = [bytes([mark]) for mark in b"\"',;\t\n\r\\()[]{}:=%-.e "] + [b"9" * 30, b"1e308", b"\\ud800", b"\xef\xbb\xbf"]
 VALUES = [None, True, 0, -1, 1e308, 2**64, "", "x", "Point", [], [[]], [0], [1, 2, 3], [None] * 4, {}, {"type": 1}]
 EXPRESSIONS = [
-    "id * 9223372036854775807 + -id // 0 % 3 between 1 and 2.5e3 or not name like '%a_' escape '\\'",
+    "id * 5 + -id // 4 % 3 between 1 and 2.5e3 or not name like '%a_' escape '\\'",
     "case when id in (1, 2, null) then substr(name, -2, 5) else lpad(name, 9, 'é') end is not null",
     "cast(round(height, 2) as decimal(5, 2)) > coalesce(try_cast(name as int), abs(id))",
     "year(date '2024-02-29' + interval '1 day') = length(replace(upper(name), 'A', '')) and bbox.xmin < 1",
@@ -89,8 +90,10 @@ def prepare(rng, samples, target):
         Path(name).write_text(f"id,shape\n1,{damaged(rng, (samples / 'shape.wkb').read_bytes(), True).hex()}\n")
     elif target == "expression":
         words = rng.choice(EXPRESSIONS).split(" ")
-        words[rng.randrange(len(words))] = rng.choice([*" ".join(EXPRESSIONS).split(" "), as_text(rng.choice(MARKS))])
-        text = " ".join(words).replace(rng.choice("0123459"), rng.choice(["0", "-1", "99", "2147483648", "9" * 18]))
+        for _ in range(rng.choice([0, 0, 1])):
+            words[rng.randrange(len(words))] = rng.choice([*" ".join(EXPRESSIONS).split(" "), as_text(rng.choice(MARKS))])
+        numbers = ["0", "-1", "99", "2147483648", "9" * 18, "-9223372036854775808"]
+        text = re.sub(r"\b\d\b", lambda old: rng.choice(numbers) if rng.random() < 0.3 else old[0], " ".join(words))
         return ["convert", samples / "in.parquet", "out.csv", rng.choice(["--where=", "--add=v=", "--sort="]) + text]
     elif target == "hive path":
         name, more = "in/", rng.choice([[], ["--where", "k > '1'"]])

@@ -89,7 +89,7 @@ def test_few_descriptors_are_enough_for_many_files(large):
         "convert many/ many/ --partition-by k --upsert id --where 'id < 1000' --add levels=0",
         "prepare many/ one.parquet --memory 80MB",
         "check many/k=1 many/k=2 --deep",
-        "tiles many/ out.pmtiles --max-zoom 5 --memory 96MB --threads 32",
+        "tiles many/ out.pmtiles --min-zoom 11 --max-zoom 11 --memory 96MB --threads 32",
     ]:
         result = run(line, preexec_fn=limit)
         assert result.returncode == 0, (line, result.stderr)

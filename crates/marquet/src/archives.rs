@@ -29,7 +29,7 @@ pub fn member(input: Input, layer: Option<&str>, context: &Context) -> Result<In
         return Err(workbook());
     }
     for log in names.iter().filter(|name| name.ends_with(".gpkg-wal")) {
-        if zip.member(log)?.file().size != Some(0) {
+        if !zip.member(log)?.magic(context)?.is_empty() {
             return Err(Error::data(format!(
                 "the GeoPackage was zipped while it was open, and has changes in {log:?}"
             ))

@@ -16,6 +16,8 @@ use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::Semaphore;
 
+use crate::folder::JOURNAL;
+
 const DEFAULT_MAX_REQUESTS: usize = 64;
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 pub const READ_TIMEOUT: Duration = Duration::from_secs(60);
@@ -165,9 +167,11 @@ impl HttpService for Watched {
         if CREATE_ONLY.try_get().unwrap_or(false) && request.method() == "POST" {
             request.headers_mut().insert("if-none-match", HeaderValue::from_static("*"));
         }
-        let is_answered_in_xml = request.uri().query().is_some_and(is_store_command);
+        // A journal may have changed by the time that its answer would be resumed.
+        let is_whole =
+            request.uri().query().is_some_and(is_store_command) || request.uri().path().ends_with(JOURNAL);
         let response = match self.client.execute(request).await {
-            Ok(response) if is_answered_in_xml => buffered(response).await,
+            Ok(response) if is_whole => buffered(response).await,
             streamed => streamed,
         };
         self.has_answered.fetch_or(response.is_ok(), Relaxed);
@@ -182,8 +186,14 @@ impl HttpService for Watched {
             let is_hopeless = error.kind() == HttpErrorKind::Connect
                 && !self.has_answered.load(Relaxed)
                 && self.failures.fetch_add(1, Relaxed) + 1 >= FIRST_CONTACT_TRIES;
-            // object_store does not retry this kind.
-            if is_hopeless { HttpError::new(HttpErrorKind::Unknown, error) } else { error }
+            // object_store always retries the second kind, and never the first. Each write knows its own earlier try.
+            match error.kind() {
+                _ if is_hopeless => HttpError::new(HttpErrorKind::Unknown, error),
+                HttpErrorKind::Interrupted | HttpErrorKind::Timeout => {
+                    HttpError::new(HttpErrorKind::Request, error)
+                }
+                _ => error,
+            }
         })
     }
 }
