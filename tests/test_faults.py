@@ -66,10 +66,10 @@ def large(tmp_path_factory):
 @pytest.mark.parametrize(
     ("line", "step"),
     [
-        ("prepare {}/in.parquet out.parquet", 40),
+        ("prepare {}/in.parquet out.parquet", 120),
         ("convert {}/in.geojsonl out.parquet", 40),
         ("convert - out.parquet", 100),
-        ("tiles {}/in.parquet out.pmtiles --max-zoom 7", 900),
+        ("tiles {}/in.parquet out.pmtiles --max-zoom 9", 900),
     ],
 )
 def test_a_failure_among_the_calls_on_temporary_files(faults, large, line, step, record_property):

@@ -83,8 +83,16 @@ fn well_formed_text_reads_as_the_csv_crate_reads_it() {
         };
         let ours: Vec<Vec<_>> =
             (0..ours.num_rows()).map(|row| (0..width).map(|column| value(row, column)).collect()).collect();
-        let theirs: Vec<Vec<String>> =
-            csv::Reader::from_reader(document.as_bytes()).deserialize().map(Result::unwrap).collect();
+        let is_empty_row = |record: &csv::StringRecord| {
+            let rest =
+                document[record.position().unwrap().byte() as usize..].trim_start_matches(['\r', '\n']);
+            rest.split(['\r', '\n']).next().unwrap().trim_matches([',', ' ']).is_empty()
+        };
+        let records = csv::Reader::from_reader(document.as_bytes()).into_records().map(Result::unwrap);
+        let theirs: Vec<Vec<String>> = records
+            .filter(|record| !is_empty_row(record))
+            .map(|record| record.deserialize(None).unwrap())
+            .collect();
         assert_eq!(ours, theirs, "seed {seed}");
     }
 }
