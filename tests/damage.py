@@ -91,7 +91,9 @@ def prepare(rng, samples, target):
     elif target == "expression":
         words = rng.choice(EXPRESSIONS).split(" ")
         for _ in range(rng.choice([0, 0, 1])):
-            words[rng.randrange(len(words))] = rng.choice([*" ".join(EXPRESSIONS).split(" "), as_text(rng.choice(MARKS))])
+            words[rng.randrange(len(words))] = rng.choice(
+                [*" ".join(EXPRESSIONS).split(" "), as_text(rng.choice(MARKS))]
+            )
         numbers = ["0", "-1", "99", "2147483648", "9" * 18, "-9223372036854775808"]
         text = re.sub(r"\b\d\b", lambda old: rng.choice(numbers) if rng.random() < 0.3 else old[0], " ".join(words))
         return ["convert", samples / "in.parquet", "out.csv", rng.choice(["--where=", "--add=v=", "--sort="]) + text]

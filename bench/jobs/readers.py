@@ -24,12 +24,11 @@ def readers(_: int) -> bool:
 
 
 def spark(_: int) -> bool:
-    print("\nEach kind of Parquet output in Spark 3.5, which needs Java")
+    print("\nParquet output in Spark 3.5, which needs Java and cannot read GeoParquet 2.0")
     footprints, gnss = layer("footprints", 500_000), made("gnss.arrow", "makers.gnss.stream", 10_000_000, False)
     jobs: dict[str, list[object]] = {
         "text.parquet": ["convert", text.assets()],
         "prepared.parquet": ["prepare", footprints],
-        "version-2.parquet": ["prepare", footprints, "--geoparquet-version", "2.0"],
         "stac.parquet": ["convert", stac.items(stac.ITEMS)],
         "collections/": ["convert", stac.items(stac.ITEMS), "--partition-by", "collection"],
         "hive/": ["convert", gnss, "--partition-by", "year(timestamp),day(timestamp)", "--sort", "igs,timestamp"],

@@ -3,6 +3,7 @@
 mod catalog;
 mod database;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use marquet_flow::{Context, Error, Result};
@@ -31,6 +32,8 @@ struct GeoPackage {
     geometry: Option<String>,
     /// A view has no row ids, and is paged by offsets instead.
     has_ids: bool,
+    /// As many as the file says that it has.
+    rows: Option<u64>,
     size: u64,
 }
 
@@ -54,7 +57,10 @@ pub fn open(
     let columns = description.columns.iter().map(|(name, _)| quoted(name)).collect();
     let geometry = description.geometry.as_ref().map(|shapes| quoted(&shapes.name));
     let size = if database.is_copy() { 0 } else { input.file().size.unwrap_or(0) };
-    Ok((Arc::new(GeoPackage { database, table, columns, geometry, has_ids, size }), description))
+    Ok((
+        Arc::new(GeoPackage { database, table, columns, geometry, has_ids, rows: description.rows, size }),
+        description,
+    ))
 }
 
 /// The rows from `next` on: a row id, or in a view an offset.
@@ -76,8 +82,9 @@ impl Range {
             let mut query = connection.prepare(&self.sql).map_err(explained)?;
             let mut found = query.query([self.next, self.last]).map_err(explained)?;
             while let Some(row) = found.next().map_err(explained)? {
-                self.add(row, table).map_err(explained)?;
-                let is_large = matches!(row.get_ref(0), Ok(ValueRef::Blob(shape)) if shape.len() > self.most_bytes / SAMPLE_ROWS as usize);
+                let shape = row.get_ref(0).map_err(explained)?;
+                self.add(row, shape, table).map_err(explained)?;
+                let is_large = matches!(shape, ValueRef::Blob(shape) if shape.len() > self.most_bytes / SAMPLE_ROWS as usize);
                 if (self.number.is_multiple_of(SAMPLE_ROWS as u64) || is_large) && table.bytes() > self.most_bytes {
                     let id = if self.file.has_ids { row.get(self.wanted.len() + 1).map_err(explained)? } else { self.number as i64 - 1 };
                     self.next = id.saturating_add(1);
@@ -89,7 +96,7 @@ impl Range {
     }
 
     #[inline]
-    fn add(&mut self, row: &Row, table: &mut Table) -> rusqlite::Result<()> {
+    fn add(&mut self, row: &Row, shape: ValueRef, table: &mut Table) -> rusqlite::Result<()> {
         for (column, at) in self.wanted.iter().zip(1..) {
             match row.get_ref(at)? {
                 ValueRef::Null => {}
@@ -103,9 +110,8 @@ impl Range {
             }
         }
         if self.has_geometry {
-            let blob = row.get_ref(0)?;
             table.set_geometry(|out| {
-                let wkb = blob.as_blob_or_null().map_err(|_| damaged())?.map(wkb_in).transpose()?;
+                let wkb = shape.as_blob_or_null().map_err(|_| damaged())?.map(wkb_in).transpose()?;
                 out.extend_from_slice(wkb.unwrap_or_default());
                 Ok(wkb.is_some())
             });
@@ -121,6 +127,22 @@ fn wkb_in(blob: &[u8]) -> Result<&[u8]> {
     let [b'G', b'P', 0, flags, ..] = blob else { return Err(damaged()) };
     let header = [8, 40, 56, 56, 72].get(usize::from(flags >> 1 & 7)).filter(|_| flags & 0x20 == 0);
     header.and_then(|header| blob.get(*header..)).ok_or_else(damaged)
+}
+
+impl GeoPackage {
+    /// Without gaps, ranges of ids need no search. A wrong count can spoil only the row numbers in messages.
+    fn gapless_ids(&self) -> Result<Option<RangeInclusive<i64>>> {
+        let Some(count) =
+            self.rows.filter(|count| self.has_ids && *count > 0 && *count <= u64::from(u32::MAX))
+        else {
+            return Ok(None);
+        };
+        let sql =
+            format!("SELECT (SELECT min(_rowid_) FROM {0}), (SELECT max(_rowid_) FROM {0})", self.table);
+        let ends = |row: &Row| Ok(row.get::<_, Option<i64>>(0)?.zip(row.get::<_, Option<i64>>(1)?));
+        let ends = self.database.with(|connection| rows(connection, &sql, [], ends))?[0];
+        Ok(ends.filter(|(first, last)| last.abs_diff(*first) == count - 1).map(|(first, last)| first..=last))
+    }
 }
 
 impl Layer for GeoPackage {
@@ -150,14 +172,18 @@ impl Layer for GeoPackage {
         let step = ((request.chunk_bytes() as f64 / row_bytes) as i64).clamp(1, most_rows);
         let step_over =
             format!("SELECT _rowid_ FROM {table} WHERE _rowid_ >= ? ORDER BY _rowid_ LIMIT 1 OFFSET {step}");
-        let (mut next, mut number) = (Some(if self.has_ids { i64::MIN } else { 0 }), 0);
+        let gapless = self.gapless_ids()?;
+        let start = gapless.as_ref().map_or(if self.has_ids { i64::MIN } else { 0 }, |ids| *ids.start());
+        let (mut next, mut number) = (Some(start), 0);
         let mut uncounted = if request.pass == Pass::Peek { 0 } else { self.size };
         Ok(chunks_from(move || {
             let Some(first) = next.take() else {
                 request.context.progress.bytes_read.add(std::mem::take(&mut uncounted));
                 return Ok(None);
             };
-            if self.has_ids {
+            if let Some(ids) = &gapless {
+                next = first.checked_add(step).filter(|next| ids.contains(next));
+            } else if self.has_ids {
                 next = self
                     .database
                     .with(|connection| rows(connection, &step_over, [first], |row| row.get(0)))?
@@ -180,7 +206,11 @@ impl Layer for GeoPackage {
             request.context.progress.bytes_read.add(share);
             Ok(Some(Chunk {
                 bytes: 2 * request.chunk_bytes(),
-                decode: Box::new(move |table| range.decode(table)),
+                decode: Box::new(move |table| {
+                    table.reserve(step as usize);
+                    table.reserve_geometry((step as f64 * row_bytes) as usize);
+                    range.decode(table)
+                }),
             }))
         }))
     }
