@@ -97,10 +97,6 @@ impl Builder {
         self.words.reserve(rows);
     }
 
-    pub fn reserve_bytes(&mut self, bytes: usize) {
-        self.bytes.reserve(bytes);
-    }
-
     /// Adds a null in its place, and returns false, if the type cannot hold the value unchanged.
     #[inline]
     pub fn push(&mut self, cell: Cell) -> bool {

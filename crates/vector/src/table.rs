@@ -45,10 +45,6 @@ impl Table {
         self.builders.iter_mut().flatten().for_each(|builder| builder.reserve(rows));
     }
 
-    pub fn reserve_geometry(&mut self, bytes: usize) {
-        self.geometry.iter_mut().for_each(|(_, builder)| builder.reserve_bytes(bytes));
-    }
-
     pub fn bytes(&self) -> usize {
         self.builders
             .iter()

@@ -208,7 +208,6 @@ impl Layer for GeoPackage {
                 bytes: 2 * request.chunk_bytes(),
                 decode: Box::new(move |table| {
                     table.reserve(step as usize);
-                    table.reserve_geometry((step as f64 * row_bytes) as usize);
                     range.decode(table)
                 }),
             }))
