@@ -149,6 +149,9 @@ def test_killed_at_random_moments_it_ends_with_the_rows_of_fetch(api, plan, monk
     for _ in range(8):
         with subprocess.Popen([sys.executable, "-c", KILLED], stdout=subprocess.PIPE) as process:
             assert process.stdout.readline()
+            # However slow the machine, there is something to resume from.
+            while process.poll() is None and not list(Path("gnss").glob("year=*/*/*/*.parquet")):
+                time.sleep(0.01)
             time.sleep(rng.uniform(0.02, 0.4))
             process.kill()
     assert len(download(api, plan(3, 21))) < 63
