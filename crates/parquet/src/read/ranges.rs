@@ -86,10 +86,10 @@ impl Ranges {
 
     /// No footer says how large the largest page is.
     fn check_page(&self, header: u64) -> Result<()> {
-        let share = &self.0.context.memory.morsels;
-        let size =
-            page_size(&self.at_least(header, SHORTEST_HEADER)?).filter(|size| *size > share.capacity());
-        size.map_or(Ok(()), |size| Err(share.refusal(size, "one of its pages")))
+        let memory = &self.0.context.memory;
+        let size = page_size(&self.at_least(header, SHORTEST_HEADER)?);
+        let too_large = size.filter(|size| *size as u64 > memory.limit().0 / 2);
+        too_large.map_or(Ok(()), |size| Err(memory.morsels.refusal(size, "one of its pages")))
     }
 
     /// At least `length` bytes from `start`.
