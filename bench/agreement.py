@@ -1,5 +1,8 @@
 """Checks that two contestants wrote the same thing."""
 
+import re
+from pathlib import Path
+
 import duckdb
 import numpy as np
 import polars as pl
@@ -70,4 +73,19 @@ def same_items(ours: str, theirs: str) -> None:
         )
 
     if hrefs(ours) != hrefs(theirs):
+        raise SystemExit(f"{ours} and {theirs} differ")
+
+
+def same_ids(ours: str, theirs: str) -> None:
+    """The same values of `id` in any order, in files of any format."""
+
+    def ids(path: str) -> list[int]:
+        if path.endswith(".arrow"):
+            return sorted(pl.read_ipc(path, columns=["id"])["id"])
+        if ".geojson" in path:
+            return sorted(map(int, re.findall(rb'"id": ?(\d+)', Path(path).read_bytes())))
+        source = f"read_csv('{path}', max_line_size = 10000000)" if ".csv" in path else f"'{path}'"
+        return sorted(int(row[0]) for row in duckdb.execute(f"select id from {source}").fetchall())
+
+    if not (written := ids(ours)) or written != ids(theirs):
         raise SystemExit(f"{ours} and {theirs} differ")

@@ -10,7 +10,10 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+
+from bench.ratios import Ratio, record
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = ROOT / "bench" / "data"
@@ -19,6 +22,8 @@ PEERS_PYTHON = ROOT / ".tools" / "peers" / "bin" / "python"
 MB = 1_000_000
 # A peer that is this many times slower than the best is not run again.
 HOPELESS = 2.0
+# The size of a smaller output is mostly that of its footer, and is not judged.
+SMALL_OUTPUT = 30_000
 
 
 @dataclass(frozen=True)
@@ -60,11 +65,17 @@ class Comparison:
     peers: dict[str, Callable[[Path], Call]]
     ratio: float
     most_rss: int
-    agree: Callable[[Path, Path], Call] = lambda ours, theirs: Call("agreement.same_table", [ours, theirs])
+    # `None` for a job that writes nothing.
+    agree: Callable[[Path, Path], Call] | None = lambda ours, theirs: Call("agreement.same_table", [ours, theirs])
     environment: dict[str, str] = field(default_factory=dict)
     extension: str = "parquet"
     # The size of the part of an output that all contestants write alike, if that is not all of it.
     size: Callable[[Path], int] | None = None
+    # The same job is also run through the package, and must meet the ratio too.
+    in_python: bool = False
+
+
+Contestants = dict[str, Callable[[Path], Run]]
 
 
 def made(name: str, function: str, *arguments: object) -> Path:
@@ -113,40 +124,59 @@ def size_of(output: Path) -> int:
     return sum(path.stat().st_size for path in [output, *output.rglob("*")] if path.is_file())
 
 
+def timed(call: Call, environment: dict[str, str] | None = None) -> Run:
+    """A call's time, which leaves out the interpreter's start and its imports."""
+    run = measure(call.command(), environment)
+    return Run(run.printed["seconds"], run.peak_rss, run.printed)
+
+
+def median_of(runs: Sequence[Run]) -> Run:
+    """The median time, with the highest peak."""
+    return Run(statistics.median(run.seconds for run in runs), max(run.peak_rss for run in runs), runs[-1].printed)
+
+
+def take_turns(ours: Contestants, peers: Contestants, outputs: dict[str, Path], rounds: int) -> dict[str, Run]:
+    runs: dict[str, list[Run]] = {name: [] for name in ours | peers}
+    for _ in range(rounds):
+        best = min((run.seconds for name in peers for run in runs[name]), default=0.0)
+        for name, contestant in (ours | peers).items():
+            if name in ours or not runs[name] or runs[name][0].seconds < HOPELESS * best:
+                remove(outputs[name])
+                runs[name].append(contestant(outputs[name]))
+    return {name: median_of(own) for name, own in runs.items()}
+
+
+def run_peer(peer: Callable[[Path], Call], environment: dict[str, str], output: Path) -> Run:
+    return timed(peer(output), environment)
+
+
 def compare(job: Comparison, rounds: int) -> tuple[bool, Run]:
-    """Runs everyone in turn for some rounds, prints medians, and returns whether the targets hold and our last run."""
+    """Runs everyone in turn for some rounds, prints medians, and returns whether the targets hold and our run."""
+    ours: Contestants = {"marquet": lambda output: marquet(job.ours(output), job.environment)}
+    if job.in_python:
+        ours["marquet in Python"] = lambda output: timed(Call("package.run", job.ours(output)), job.environment)
+    peers: Contestants = {name: partial(run_peer, peer, job.environment) for name, peer in job.peers.items()}
     with tempfile.TemporaryDirectory(dir=DATA) as scratch:
-        outputs = {
-            name: Path(scratch) / f"{index}.{job.extension}" for index, name in enumerate(["marquet", *job.peers])
-        }
-        runs: dict[str, list[Run]] = {name: [] for name in outputs}
-        for _ in range(rounds):
-            remove(outputs["marquet"])
-            runs["marquet"].append(marquet(job.ours(outputs["marquet"]), job.environment))
-            best = min((run.seconds for name in job.peers for run in runs[name]), default=0.0)
-            for name, peer in job.peers.items():
-                if not runs[name] or runs[name][0].seconds < HOPELESS * best:
-                    remove(outputs[name])
-                    run = measure(peer(outputs[name]).command(), job.environment)
-                    # A peer's time leaves out the interpreter's start and its imports.
-                    runs[name].append(Run(run.printed["seconds"], run.peak_rss, run.printed))
-        for name in job.peers:
-            job.agree(outputs["marquet"], outputs[name]).run()
+        outputs = {name: Path(scratch) / f"out{index}.{job.extension}" for index, name in enumerate(ours | peers)}
+        runs = take_turns(ours, peers, outputs, rounds)
+        for name in peers:
+            if job.agree:
+                job.agree(outputs["marquet"], outputs[name]).run()
         sizes = {name: size_of(path) for name, path in outputs.items()}
         alike = {name: job.size(path) for name, path in outputs.items()} if job.size else sizes
-    seconds = {name: statistics.median(run.seconds for run in runs[name]) for name in runs}
-    peaks = {name: max(run.peak_rss for run in runs[name]) for name in runs}
     print(f"\n{job.title}\n  {'':22}{'seconds':>9}{'ratio':>8}{'peak RSS':>11}{'output':>12}")
-    for name in runs:
-        ratio = seconds[name] / seconds["marquet"]
-        print(f"  {name:22}{seconds[name]:9.3f}{ratio:7.2f}x{peaks[name] / MB:8.0f} MB{sizes[name] / MB:9.2f} MB")
-    fastest = min(job.peers, key=lambda name: seconds[name])
+    for name, run in runs.items():
+        ratio = run.seconds / runs["marquet"].seconds
+        print(f"  {name:22}{run.seconds:9.4f}{ratio:7.2f}x{run.peak_rss / MB:8.0f} MB{sizes[name] / MB:9.2f} MB")
+    fastest = min(peers, key=lambda name: runs[name].seconds)
+    ratios = [runs[fastest].seconds / runs[name].seconds for name in ours]
+    record(Ratio(job.title, runs["marquet"].seconds, fastest, ratios, job.ratio))
     verdicts = [
-        verdict(f"{job.ratio:g}x the speed of {fastest}", seconds[fastest] >= job.ratio * seconds["marquet"]),
-        verdict(f"under {job.most_rss // MB} MB", peaks["marquet"] < job.most_rss),
-        verdict(
-            f"the same content at most 10% larger than from {fastest}: {alike['marquet'] / alike[fastest]:.2f}x",
-            alike["marquet"] <= 1.1 * alike[fastest],
-        ),
+        verdict(f"{job.ratio:g}x the speed of {fastest}", min(ratios) >= job.ratio),
+        verdict(f"under {job.most_rss // MB} MB", runs["marquet"].peak_rss < job.most_rss),
     ]
-    return all(verdicts), runs["marquet"][-1]
+    if alike["marquet"] > SMALL_OUTPUT:
+        growth = alike["marquet"] / alike[fastest]
+        claim = f"the same content at most 10% larger than from {fastest}: {growth:.2f}x"
+        verdicts.append(verdict(claim, growth <= 1.1))
+    return all(verdicts), runs["marquet"]

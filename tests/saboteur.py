@@ -36,6 +36,9 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content[: len(content) // 2])
         time.sleep(0.3 * (fault == "stall"))
+        if fault == "silence" and content:
+            # Until the client hangs up.
+            return self.rfile.read()
         return self.reset() if fault == "cut body" else self.wfile.write(content[len(content) // 2 :])
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = pass_on
@@ -51,16 +54,16 @@ class Handler(BaseHTTPRequestHandler):
 class Saboteur(ThreadingHTTPServer):
     request_queue_size, block_on_close = 256, False
 
-    def __init__(self, upstream, seed, share, first_lost=None):
+    def __init__(self, upstream, seed, share, first_lost=None, faults=FAULTS):
         """`first_lost` is a pattern. The first request that matches it gets no answer."""
         super().__init__(("127.0.0.1", 0), Handler)
         self.upstream, self.endpoint = upstream.removeprefix("http://"), f"http://127.0.0.1:{self.server_port}"
         self.random, self.share, self.injected, self.log = random.Random(seed), share, collections.Counter(), []
-        self.first_lost = first_lost
+        self.first_lost, self.faults = first_lost, faults
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def draw(self, request):
-        fault = self.random.choice(FAULTS) if self.random.random() < self.share else None
+        fault = self.random.choice(self.faults) if self.random.random() < self.share else None
         if self.first_lost and re.match(self.first_lost, request.requestline):
             fault, self.first_lost = "lost answer", None
         self.injected[fault] += bool(fault)

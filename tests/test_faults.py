@@ -2,16 +2,20 @@
 
 import itertools
 import os
+import random
 import resource
 import shutil
 import signal
+import subprocess
+import time
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
 from bench.makers import shapes
-from tests.command import ok, run, with_local_fault, write
+from bench.peers import gdal
+from tests.command import ok, run, with_local_fault, words, write
 from tests.saboteur import Saboteur
 from tests.samples import SOURCES
 
@@ -38,10 +42,11 @@ def fail_each_call(faults, line, output, root, kills, step=1, stdin=b""):
         assert all(kills and path.name.startswith(".") for path in left), (line, call, left)
 
 
+@pytest.mark.parametrize("kills", [False, True])
 @pytest.mark.parametrize("source", SOURCES)
-def test_a_failure_at_each_call_on_a_source(faults, samples, source, record_property):
+def test_a_fault_at_each_call_on_a_source(faults, samples, source, kills, record_property):
     shutil.copytree(samples, "sources")
-    tried = fail_each_call(faults, job(f"sources/{source}", "out.parquet"), "out.parquet", "sources/", False)
+    tried = fail_each_call(faults, job(f"sources/{source}", "out.parquet"), "out.parquet", "sources/", kills)
     record_property("faults", tried)
     assert tried > 1
 
@@ -60,7 +65,33 @@ def large(tmp_path_factory):
     folder = tmp_path_factory.mktemp("large")
     shapes.layer(folder / "in.parquet", "footprints", 200_000)
     ok(f"convert {folder}/in.parquet {folder}/in.geojsonl --dst-crs EPSG:4326 --limit 100000")
+    for extension in ["csv", "arrow"]:
+        ok(f"convert {folder}/in.geojsonl {folder}/in.{extension}")
+    for extension in ["shp", "gpkg", "fgb"]:
+        gdal.write(f"{folder}/in.arrow", f"{folder}/in.{extension}")
     return folder
+
+
+@pytest.mark.parametrize(
+    ("source", "sink"),
+    [
+        *((source, "parquet") for source in ["csv", "geojsonl", "arrow", "shp", "gpkg", "fgb"]),
+        *(("parquet", sink) for sink in SINKS),
+    ],
+)
+def test_a_kill_at_a_random_moment_of_a_job_that_spills(large, source, sink, record_property):
+    line, output = job(large / f"in.{source}", f"out.{sink}") + " --sort hilbert --memory 80MB", Path(f"out.{sink}")
+    seconds, new, moments, kills = ok(line)["seconds"], output.read_bytes(), random.Random(source + sink), 0
+    for _ in range(3 * len(SEEDS)):
+        write(output, "old")
+        with subprocess.Popen(words(f"{line} --quiet")) as process:
+            time.sleep(moments.uniform(0, seconds) / (1 if kills else 4))
+            process.kill()
+        kills += process.returncode == -signal.SIGKILL
+        assert output.read_bytes() in [b"old", new] and not os.listdir(os.environ["TMPDIR"])
+    record_property("faults", kills)
+    ok(line)
+    assert kills > 0 and output.read_bytes() == new
 
 
 @pytest.mark.parametrize(
@@ -104,9 +135,9 @@ def stored(samples, large, bucket):
     return f"{bucket.url}/in"
 
 
-def through_saboteur(minio, seed, lines):
+def through_saboteur(minio, seed, lines, **options):
     """Returns how many faults were injected."""
-    with Saboteur(minio, seed, share=0.2) as saboteur:
+    with Saboteur(minio, seed, share=0.2, **options) as saboteur:
         for line in lines:
             saboteur.log.clear()
             result = run(line, env=os.environ | {"AWS_ENDPOINT_URL": saboteur.endpoint})
@@ -149,3 +180,13 @@ def test_a_file_is_published_although_the_answer_is_lost(stored, bucket, minio, 
         result = run(line, env=os.environ | {"AWS_ENDPOINT_URL": saboteur.endpoint})
     assert (result.returncode, saboteur.injected.total()) == (0, 1), result.stderr
     assert ok(f"inspect {bucket.url}/out.parquet")["rows"] == ok(f"inspect {stored}/{source}")["rows"]
+
+
+@pytest.mark.parametrize("source", ["in.csv", "large.parquet"])
+def test_a_request_that_falls_silent_is_made_again(stored, bucket, minio, source):
+    lines = [
+        f"convert {stored}/{source} {bucket.url}/@{copy}.parquet --storage-option read_timeout=1s" for copy in range(3)
+    ]
+    ok(lines[0].replace("@", "good"))
+    assert through_saboteur(minio, 1, [line.replace("@", "bad") for line in lines], faults=["silence"]) > 0
+    assert all(bucket.get(f"bad{copy}.parquet") == bucket.get("good0.parquet") for copy in range(3))

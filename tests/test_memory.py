@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from bench.harness import ROOT
-from bench.makers import text
+from bench.makers import larger, text
 from tests.command import fails, ok, peak_rss
 
 MB = 1_000_000
@@ -16,9 +16,9 @@ MB = 1_000_000
 def inputs(tmp_path_factory):
     directory = tmp_path_factory.mktemp("large")
     text.assets(str(directory / "once.csv"), 100_000)
-    text.repeated(str(directory / "assets.csv"), str(directory / "once.csv"), 15)
+    larger.repeated(str(directory / "assets.csv"), str(directory / "once.csv"), 15, True)
     text.quoted(str(directory / "quoted-once.csv"), 10_000)
-    text.repeated(str(directory / "quoted.csv"), str(directory / "quoted-once.csv"), 15)
+    larger.repeated(str(directory / "quoted.csv"), str(directory / "quoted-once.csv"), 15, True)
     text.wide(str(directory / "wide.csv"), 5000)
     (directory / "digits.csv").write_text("a,b,c\n" + "1,2,3\n" * 20_000_000)
     noise = np.random.default_rng(0).random((8, 4_000_000))
@@ -69,9 +69,12 @@ def test_what_cannot_fit_is_refused_with_a_setting_that_is_enough():
     assert peak_rss(f"{line} --memory {setting}MB") < int(setting) * MB
 
 
-def test_thousands_of_files_are_planned_within_memory():
-    ok(f"convert {ROOT / 'examples/sites.tsv'} one.parquet --encoding latin-1 --xy lon,lat")
-    Path("many").mkdir()
-    for number in range(5000):
-        Path(f"many/{number}.parquet").hardlink_to("one.parquet")
-    assert peak_rss("extract many out.parquet --bbox -100,30,-90,40 --memory 96MB") < 96 * MB
+@pytest.mark.parametrize("extension", ["parquet", "csv", "geojson", "arrow"])
+def test_many_files_are_read_within_memory_or_refused(extension):
+    ok(f"convert {ROOT / 'examples/sites.tsv'} one.{extension} --encoding latin-1 --xy lon,lat --limit 2")
+    for number in range(30_000):
+        Path(f"many/part={number // 1000}").mkdir(parents=True, exist_ok=True)
+        Path(f"many/part={number // 1000}/{number}.{extension}").hardlink_to(f"one.{extension}")
+    assert peak_rss("extract many out.parquet --bbox -180,0,0,90 --memory 96MB") < 96 * MB
+    assert pq.read_metadata("out.parquet").num_rows == 60_000
+    fails("convert many other.parquet --memory 64MB", "--memory 64 MB is too small", "files")

@@ -7,6 +7,7 @@ from pathlib import Path
 from bench.harness import MB, Call, Comparison, compare, made
 
 ORDER = ["igs", "system", "satellite", "obs_code", "timestamp"]
+BY_DAY = ["--partition-by", "year(timestamp),month(timestamp),day(timestamp)", "--sort", ",".join(ORDER)]
 PEERS = {"Polars": "polars", "DuckDB": "duckdb", "pyarrow": "pyarrow"}
 
 
@@ -17,12 +18,19 @@ def peers(function: str, source: Path, *arguments: object) -> dict[str, Callable
     return {name: partial(call, module) for name, module in PEERS.items()}
 
 
+def observations(is_shuffled: bool = False) -> Path:
+    return made(f"gnss{'-shuffled' * is_shuffled}.arrow", "makers.gnss.stream", 10_000_000, is_shuffled)
+
+
+def small_files() -> Path:
+    return made("gnss-small", "makers.gnss.small_files", 10_000, 500)
+
+
 def sorted_by_day(is_shuffled: bool, rounds: int) -> bool:
-    source = made(f"gnss{'-shuffled' * is_shuffled}.arrow", "makers.gnss.stream", 10_000_000, is_shuffled)
-    flags = ["--partition-by", "year(timestamp),month(timestamp),day(timestamp)", "--sort", ",".join(ORDER)]
+    source = observations(is_shuffled)
     job = Comparison(
         title=f"Sorted hive write: 10M GNSS rows{', shuffled' * is_shuffled}",
-        ours=lambda output: ["convert", str(source), str(output), *flags],
+        ours=lambda output: ["convert", str(source), str(output), *BY_DAY],
         peers=peers("write_days", source, ORDER),
         ratio=2.5,
         most_rss=1000 * MB,
@@ -45,7 +53,7 @@ def many_keys(rounds: int) -> bool:
 
 
 def compaction(rounds: int) -> bool:
-    source = made("gnss-small", "makers.gnss.small_files", 10_000, 500)
+    source = small_files()
     job = Comparison(
         title="Compacting 10,000 files of 500 rows, whose schemas differ",
         ours=lambda output: ["convert", str(source), str(output)],

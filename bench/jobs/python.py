@@ -1,7 +1,6 @@
 """The Python package. Its times leave out Python's start and the imports, as the peers' do."""
 
 import random
-import statistics
 import subprocess
 import tempfile
 import time
@@ -9,29 +8,21 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench.harness import DATA, MB, ROOT, Call, Run, made, marquet, measure, remove, verdict
+from bench.harness import DATA, MB, ROOT, Call, Run, made, marquet, take_turns, timed, verdict
 from bench.jobs import datasets, layout, remote, stac, text
 
 DAYS, STATIONS = 7, 10
 
 
 def call(function: str, *arguments: object, environment: dict[str, str] | None = None) -> Run:
-    run = measure(Call(function, arguments).command(), environment)
-    return Run(run.printed["seconds"], run.peak_rss, run.printed)
+    return timed(Call(function, arguments), environment)
 
 
 def race(title: str, rounds: int, *contestants: Callable[[Path], Run]) -> tuple[Run, Run]:
     """The median run of ours, and of the other."""
-    runs: list[list[Run]] = [[] for _ in contestants]
     with tempfile.TemporaryDirectory(dir=DATA) as scratch:
-        for _ in range(rounds):
-            for own, contestant in zip(runs, contestants, strict=True):
-                own.append(contestant(Path(scratch) / "out.parquet"))
-                remove(Path(scratch) / "out.parquet")
-    ours, other = (
-        Run(statistics.median(run.seconds for run in own), max(run.peak_rss for run in own), own[0].printed)
-        for own in runs
-    )
+        named = dict(zip(["ours", "other"], contestants, strict=True))
+        ours, other = take_turns(named, {}, dict.fromkeys(named, Path(scratch) / "out.parquet"), rounds).values()
     figures = "".join(f"{run.seconds:9.3f} s{run.peak_rss / MB:6.0f} MB" for run in (ours, other))
     print(f"  {title:22}{figures}{other.seconds / ours.seconds:7.2f}x")
     return ours, other
@@ -43,20 +34,19 @@ def against_command(rounds: int) -> bool:
         ours, other = race(
             title,
             rounds,
-            lambda output: call("package.run", command, source, output, options, environment=environment),
+            lambda output: call("package.run", command, source, output, *flags, environment=environment),
             lambda output: marquet([command, source, output, *flags], environment),
         )
         return ours.seconds <= 1.1 * other.seconds
 
     print("\nThrough Python, and through the command")
-    rows = made("gnss.arrow", "makers.gnss.stream", 10_000_000, False)
     days = "year(timestamp),month(timestamp),day(timestamp)"
     close = [
         is_close("100 rows", "convert", made("assets-100.csv", "makers.text.assets", 100)),
-        is_close("TSV.gz", "convert", made("assets.tsv.gz", "makers.text.assets", text.ROWS), encoding="latin-1"),
+        is_close("TSV.gz", "convert", text.gzipped_assets(), encoding="latin-1"),
         is_close("CSV", "convert", text.assets()),
         is_close("prepare", "prepare", layout.layer("footprints", layout.ROWS["footprints"])),
-        is_close("hive", "convert", rows, partition_by=days, sort=",".join(datasets.ORDER)),
+        is_close("hive", "convert", datasets.observations(), partition_by=days, sort=",".join(datasets.ORDER)),
         is_close("STAC", "convert", stac.items(stac.ITEMS)),
     ]
     with national() as environment:
@@ -67,8 +57,7 @@ def against_command(rounds: int) -> bool:
 
 
 def national() -> Any:
-    source = made("national", "makers.national.dataset", 4_000_000)
-    return remote.store(lambda: Call("makers.upload.folder", [source, "national"]))
+    return remote.store(lambda: Call("makers.upload.folder", [remote.national(), "national"]))
 
 
 def frames(rounds: int) -> bool:

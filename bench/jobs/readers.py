@@ -4,9 +4,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bench.harness import DATA, PEERS_PYTHON, ROOT, Call, made, marquet, measure, verdict
-from bench.jobs import stac, text
+from bench.harness import DATA, PEERS_PYTHON, ROOT, Call, marquet, measure, verdict
+from bench.jobs import datasets, stac, text
 from bench.jobs.layout import layer
+from bench.makers import outputs
 
 
 def readers(_: int) -> bool:
@@ -24,8 +25,9 @@ def readers(_: int) -> bool:
 
 
 def spark(_: int) -> bool:
-    print("\nParquet output in Spark 3.5, which needs Java and cannot read GeoParquet 2.0")
-    footprints, gnss = layer("footprints", 500_000), made("gnss.arrow", "makers.gnss.stream", 10_000_000, False)
+    print("\nParquet output in Spark 3.5, which needs Java, and has no GEOMETRY type and no brotli")
+    kinds = [kind for kind in outputs.KINDS if kind not in ("2.0.parquet", "brotli.parquet")]
+    footprints, gnss = layer("footprints", 500_000), datasets.observations()
     jobs: dict[str, list[object]] = {
         "text.parquet": ["convert", text.assets()],
         "prepared.parquet": ["prepare", footprints],
@@ -36,9 +38,11 @@ def spark(_: int) -> bool:
     with tempfile.TemporaryDirectory(dir=DATA) as scratch:
         paths = [f"{scratch}/{name}" for name in jobs]
         runs = [marquet([*job[:2], path, *job[2:]]) for job, path in zip(jobs.values(), paths, strict=True)]
+        outputs.make(f"{scratch}/kinds")
+        paths += [f"{scratch}/kinds/{kind}" for kind in kinds]
         read = measure(Call("peers.spark.rows", [paths], PEERS_PYTHON).command()).printed["result"]
-    written: object = [run.printed["rows_written"] for run in runs]
-    return verdict(f"every row of {', '.join(jobs)}", read == written)
+    written: object = [run.printed["rows_written"] for run in runs] + [outputs.ROWS] * len(kinds)
+    return verdict(f"every row of {', '.join([*jobs, *kinds])}", read == written)
 
 
 JOBS = {"readers": readers, "spark": spark}

@@ -15,6 +15,10 @@ COUNTY = (-122.5, 37.6, -121.9, 38.1)
 REGION = (-112.0, 31.0, -82.0, 43.5)
 
 
+def national() -> Path:
+    return made("national", "makers.national.dataset", 4_000_000)
+
+
 @contextlib.contextmanager
 def store(fill: Callable[[], Call]) -> Iterator[dict[str, str]]:
     """Yields the environment in which a freshly filled store is reached through the relay."""
@@ -25,7 +29,7 @@ def store(fill: Callable[[], Call]) -> Iterator[dict[str, str]]:
 
 
 def extract(title: str, box: tuple[float, ...], most_rss: int, most_share: float, rounds: int) -> bool:
-    source, verdicts = made("national", "makers.national.dataset", 4_000_000), []
+    source, verdicts = national(), []
 
     def ours(url: str, output: Path) -> list[str]:
         return ["extract", url, str(output), "--bbox", ",".join(map(str, box)), "--columns", ",".join(COLUMNS)]

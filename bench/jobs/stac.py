@@ -1,10 +1,9 @@
 """STAC and GeoJSON to GeoParquet, and back."""
 
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from bench.harness import DATA, MB, PEERS_PYTHON, Call, Comparison, compare, made, marquet, verdict
+from bench.harness import DATA, MB, PEERS_PYTHON, Call, Comparison, compare, made, marquet
 from bench.jobs.layout import layer
 
 ITEMS = 20_000
@@ -37,14 +36,7 @@ def to_parquet(rounds: int) -> bool:
         most_rss=300 * MB,
         agree=lambda ours, theirs: Call("agreement.same_items", [ours, theirs]),
     )
-    is_met, small = compare(job, rounds)
-    with tempfile.TemporaryDirectory(dir=DATA) as scratch:
-        large = marquet(["convert", items(10 * ITEMS), Path(scratch) / "out.parquet"])
-    print(
-        f"  ten times the items: {large.seconds:.2f} s, {large.peak_rss / MB:.0f} MB against {small.peak_rss / MB:.0f}"
-    )
-    is_flat = large.peak_rss < min(1.25 * small.peak_rss, 300 * MB)
-    return verdict("the same memory, within a quarter", is_flat) and is_met
+    return compare(job, rounds)[0]
 
 
 def way_back(rounds: int) -> bool:
@@ -65,9 +57,13 @@ def way_back(rounds: int) -> bool:
     return compare(job, rounds)[0]
 
 
-def geojson(rounds: int) -> bool:
+def feature_collection() -> Path:
     footprints = converted("footprints-lon-lat.parquet", "prepare", layer("footprints", 500_000))
-    source = made("footprints.geojson", "makers.stac.feature_collection", footprints)
+    return made("footprints.geojson", "makers.stac.feature_collection", footprints)
+
+
+def geojson(rounds: int) -> bool:
+    source = feature_collection()
     job = Comparison(
         title=f"GeoJSON to GeoParquet: 500,000 footprints, {source.stat().st_size // MB} MB",
         ours=lambda output: ["convert", str(source), str(output)],

@@ -1,12 +1,11 @@
 """Delimited text to Parquet. No geometry is written, as the peers write none."""
 
-import statistics
 import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench.harness import DATA, MB, Call, Comparison, compare, made, marquet, verdict
+from bench.harness import DATA, MB, Call, Comparison, compare, made, marquet, median_of, verdict
 
 ROWS = 2_000_000
 PEERS = {"DuckDB": "duckdb", "Polars": "polars", "pyarrow": "pyarrow"}
@@ -33,9 +32,12 @@ def assets() -> Path:
     return made("assets.csv", "makers.text.assets", ROWS)
 
 
+def gzipped_assets() -> Path:
+    return made("assets.tsv.gz", "makers.text.assets", ROWS)
+
+
 def tsv_gz(rounds: int) -> bool:
-    source = made("assets.tsv.gz", "makers.text.assets", ROWS)
-    return convert("TSV.gz, latin-1: 2M rows, 18 mixed columns", source, 3, rounds, "latin-1")
+    return convert("TSV.gz, latin-1: 2M rows, 18 mixed columns", gzipped_assets(), 3, rounds, "latin-1")
 
 
 def csv(rounds: int) -> bool:
@@ -54,27 +56,11 @@ def wide(rounds: int) -> bool:
     return convert("Wide: 50,000 rows, 1,000 columns", made("wide.csv", "makers.text.wide", 50_000), 1, rounds)
 
 
-def alone(source: Path, rounds: int) -> tuple[float, int]:
-    runs = []
-    for _ in range(rounds):
-        with tempfile.TemporaryDirectory(dir=DATA) as scratch:
-            runs.append(marquet(["convert", source, Path(scratch) / "out.parquet", "--no-geometry"]))
-    seconds, peak = statistics.median(run.seconds for run in runs), max(run.peak_rss for run in runs)
-    print(f"  {runs[0].printed['rows_written']:>12,} rows{seconds:10.4f} s{peak / MB:6.0f} MB")
-    return seconds, peak
+def start_up(rounds: int) -> bool:
+    with tempfile.TemporaryDirectory(dir=DATA) as scratch:
+        line = ["convert", made("assets-100.csv", "makers.text.assets", 100), f"{scratch}/out.parquet", "--overwrite"]
+        seconds = median_of([marquet(line) for _ in range(10 * rounds)]).seconds
+    return verdict(f"100 rows in under 20 ms: {1000 * seconds:.1f}", seconds < 0.02)
 
 
-def scale(rounds: int) -> bool:
-    small = made("assets-100.csv", "makers.text.assets", 100)
-    large = made("assets-x10.csv", "makers.text.repeated", assets(), 10)
-    print("\nCSV by size")
-    tiny, once, tenfold = alone(small, 10 * rounds), alone(assets(), rounds), alone(large, rounds)
-    verdicts = [
-        verdict("100 rows in under 20 ms", tiny[0] < 0.02),
-        verdict("ten times the rows in at most 11 times as long", tenfold[0] <= 11 * once[0]),
-        verdict("ten times the rows in at most 20% more memory", tenfold[1] <= 1.2 * once[1]),
-    ]
-    return all(verdicts)
-
-
-JOBS = {"tsv-gz": tsv_gz, "csv": csv, "narrow": narrow, "quoted": quoted, "wide": wide, "scale": scale}
+JOBS = {"tsv-gz": tsv_gz, "csv": csv, "narrow": narrow, "quoted": quoted, "wide": wide, "start-up": start_up}

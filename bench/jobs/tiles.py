@@ -1,12 +1,11 @@
 """Map tiles from zoom 0 to 14. The peers need lon/lat in spatial order, so that is what all contestants get."""
 
 import subprocess
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench.harness import DATA, MARQUET, MB, PEERS_PYTHON, Call, Comparison, compare, made, marquet, measure, verdict
+from bench.harness import DATA, MARQUET, MB, PEERS_PYTHON, Call, Comparison, compare, made, measure
 from bench.jobs.layout import layer
 
 ROWS = {"footprints": 500_000, "points": 2_000_000, "roads": 300_000, "districts": 3000}
@@ -40,15 +39,4 @@ def tiles(kind: str, rounds: int) -> bool:
     return compare(job, rounds)[0]
 
 
-def beyond_memory(_: int) -> bool:
-    print("\nTiles from unsorted footprints in UTM, with --memory 512MB")
-    for rows in [ROWS["footprints"], 10 * ROWS["footprints"]]:
-        with tempfile.TemporaryDirectory(dir=DATA) as scratch:
-            output = Path(scratch) / "out.pmtiles"
-            run = marquet(["tiles", layer("footprints", rows), output, "--max-zoom", MAX_ZOOM, "--memory", "512MB"])
-        print(f"  {rows:>12,} rows{run.seconds:8.2f} s{run.peak_rss / MB:6.0f} MB")
-    return verdict("within --memory", run.peak_rss < 512 * MB)
-
-
 JOBS: dict[str, Callable[[int], bool]] = {f"tiles-{kind}": partial(tiles, kind) for kind in ROWS}
-JOBS["tiles-beyond-memory"] = beyond_memory

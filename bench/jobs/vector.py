@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from bench.harness import MB, PEERS_PYTHON, Call, Comparison, compare, made
 from bench.jobs.layout import layer
@@ -9,9 +10,13 @@ from bench.jobs.layout import layer
 ROWS = 2_000_000
 
 
-def convert(extension: str, rounds: int) -> bool:
+def exported(extension: str) -> Path:
     folder = made(f"footprints-{extension}", "peers.gdal.export", layer("footprints", ROWS), f"footprints.{extension}")
-    source = folder / f"footprints.{extension}"
+    return folder / f"footprints.{extension}"
+
+
+def convert(extension: str, rounds: int) -> bool:
+    source = exported(extension)
     job = Comparison(
         title=f"{ROWS:,} footprints from .{extension}",
         ours=lambda output: ["convert", str(source), str(output)],

@@ -1,7 +1,6 @@
 """The delimited inputs."""
 
 import gzip
-import shutil
 
 import numpy as np
 import polars as pl
@@ -51,14 +50,6 @@ def assets(path: str, rows: int) -> None:
             file.write(table.write_csv(separator="\t", datetime_format=times).encode("latin-1"))
     else:
         table.write_csv(path, datetime_format=times)
-
-
-def repeated(path: str, source: str, times: int) -> None:
-    with open(source, "rb") as rows, open(path, "wb") as file:
-        file.write(header := rows.readline())
-        for _ in range(times):
-            rows.seek(len(header))
-            shutil.copyfileobj(rows, file)
 
 
 def narrow(path: str, rows: int) -> None:

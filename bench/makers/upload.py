@@ -6,8 +6,8 @@ import boto3
 def folder(source: str, bucket: str) -> None:
     client = boto3.client("s3")
     client.create_bucket(Bucket=bucket)
-    for path in Path(source).rglob("*.parquet"):
-        client.put_object(Bucket=bucket, Key=str(path.relative_to(source)), Body=path.read_bytes())
+    for path in filter(Path.is_file, Path(source).rglob("*")):
+        client.upload_file(str(path), bucket, str(path.relative_to(source)))
 
 
 def copies(source: str, bucket: str, count: int) -> None:

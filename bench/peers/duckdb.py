@@ -36,3 +36,13 @@ def json_to_parquet(source: str, output: str) -> None:
 
 def parquet_to_json(source: str, output: str) -> None:
     duckdb.execute("copy (from read_parquet($source)) to $output (format json)", {"source": source, "output": output})
+
+
+def copy(source: str, output: str) -> None:
+    """Between any two formats, by their names."""
+    duckdb.execute(f"copy (from '{source}') to '{output}' {f'({PARQUET})' * output.endswith('.parquet')}")
+
+
+def inspect(source: str, _: str) -> None:
+    for query in ["describe from read_parquet($1)", "from parquet_kv_metadata($1)", "from parquet_metadata($1)"]:
+        duckdb.execute(query, [source]).fetchall()

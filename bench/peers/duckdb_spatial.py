@@ -46,3 +46,24 @@ def copy_with_covering(rows: str, output: str) -> None:
 
 def convert(source: str, output: str) -> None:
     copy_with_covering(f"(select * rename (geom as geometry) from ST_Read('{source}'))", output)
+
+
+def export(source: str, output: str) -> None:
+    """It writes WKT itself, and GeoJSON through GDAL."""
+    driver = {"geojson": "GeoJSON", "geojsonl": "GeoJSONSeq"}.get(output.rsplit(".")[-1])
+    options = f"(format gdal, driver '{driver}')" if driver else ""
+    database.execute(f"copy (select * exclude (bbox) from '{source}') to '{output}' {options}")
+
+
+def from_wkt(source: str, output: str) -> None:
+    copy_with_covering(f"(select * replace (ST_GeomFromText(geometry) as geometry) from '{source}')", output)
+
+
+def check_deep(source: str, _: str) -> None:
+    """The types and the extent of the geometries, and whether each lies within its covering."""
+    holds = " and ".join(
+        f"bbox.{side} {sign} ST_{side}(geometry)"
+        for side, sign in [("xmin", "<="), ("ymin", "<="), ("xmax", ">="), ("ymax", ">=")]
+    )
+    facts = f"list(distinct ST_GeometryType(geometry)), ST_Extent_Agg(geometry), bool_and({holds})"
+    assert database.execute(f"select {facts} from '{source}'").fetchall()[0][2]

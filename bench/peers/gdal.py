@@ -28,4 +28,9 @@ def convert(source: str, output: str) -> None:
 
 def export(folder: str, source: str, name: str) -> None:
     Path(folder).mkdir()
-    run("ogr2ogr", *(["-lco", "GEOMETRY_NAME=geometry"] if name.endswith("gpkg") else []), f"{folder}/{name}", source)
+    write(source, f"{folder}/{name}")
+
+
+def write(source: str, output: str) -> None:
+    options = {".gpkg": ["-lco", "GEOMETRY_NAME=geometry"], ".csv": ["-lco", "GEOMETRY=AS_WKT"]}
+    run("ogr2ogr", *options.get(Path(output).suffix, []), output, source)

@@ -1,4 +1,5 @@
 import gzip
+from collections.abc import Callable
 from pathlib import Path
 
 import polars as pl
@@ -41,3 +42,23 @@ def compact(source: str, output: str) -> None:
     casts = pl.ScanCastOptions(integer_cast="upcast")
     rows = pl.scan_parquet(f"{source}/*.parquet", missing_columns="insert", cast_options=casts)
     rows.sink_parquet(output, compression="zstd", compression_level=1)
+
+
+def copy(source: str, output: str) -> None:
+    """Between any two formats, by their names."""
+    scans: dict[str, Callable[[], pl.LazyFrame]] = {
+        "csv": lambda: pl.scan_csv(source, try_parse_dates=True),
+        "ndjson": lambda: pl.scan_ndjson(source),
+        "json": lambda: pl.read_json(source).lazy(),
+        "arrow": lambda: pl.scan_ipc(source),
+        "parquet": lambda: pl.scan_parquet(source),
+    }
+    rows = scans[Path(source).name.split(".")[1]]()
+    sinks: dict[str, Callable[[], object]] = {
+        ".csv": lambda: rows.sink_csv(output),
+        ".gz": lambda: rows.sink_csv(output, compression="gzip"),
+        ".ndjson": lambda: rows.sink_ndjson(output),
+        ".arrow": lambda: rows.sink_ipc(output, compression="uncompressed"),
+        ".parquet": lambda: rows.sink_parquet(output, compression="zstd", compression_level=1),
+    }
+    sinks[Path(output).suffix]()

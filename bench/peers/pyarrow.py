@@ -1,7 +1,12 @@
+import json
+from collections.abc import Callable
+from pathlib import Path
+
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.dataset as ds
+import pyarrow.json
 import pyarrow.parquet as pq
 
 
@@ -46,3 +51,30 @@ def write_by(source: str, output: str, key: str) -> None:
 def compact(source: str, output: str) -> None:
     """The first file has the widest schema, which spares it a pass over the footers."""
     pq.write_table(ds.dataset(source).to_table().combine_chunks(), output, compression="zstd", compression_level=1)
+
+
+def copy(source: str, output: str) -> None:
+    """Between any two formats, by their names."""
+    readers: dict[str, Callable[[str], pa.Table]] = {
+        "csv": pyarrow.csv.read_csv,
+        "ndjson": pyarrow.json.read_json,
+        "arrow": lambda path: pa.ipc.open_file(pa.memory_map(path)).read_all(),
+        "parquet": lambda path: pq.ParquetFile(path).read(),
+    }
+    table = readers[Path(source).name.split(".")[1]](source)
+    if output.endswith(".parquet"):
+        pq.write_table(table, output, compression="zstd", compression_level=1)
+    elif output.endswith(".csv"):
+        pyarrow.csv.write_csv(table, output)
+    else:
+        with pa.ipc.new_file(output, table.schema) as writer:
+            writer.write_table(table)
+
+
+def inspect(source: str, _: str) -> None:
+    """The schema, the `geo` key, and each column chunk's sizes and bounds."""
+    for path in sorted(Path(source).glob("*.parquet")) or [Path(source)]:
+        footer = pq.read_metadata(path)
+        json.loads(footer.metadata.get(b"geo", "null"))
+        footer.schema.to_arrow_schema()
+        footer.to_dict()

@@ -95,7 +95,7 @@ fn number(field: &[u8]) -> Option<Value> {
     let digits = last + 1 - first - usize::from(mantissa[first..last].contains(&b'.'));
     // A subnormal float has fewer digits, so it counts only if it prints back as it was written.
     let is_held =
-        float.is_normal() || float.is_subnormal() && ryu::Buffer::new().format(float).as_bytes() == field;
+        float.is_normal() || float.is_subnormal() && zmij::Buffer::new().format(float).as_bytes() == field;
     (digits <= FLOAT_DIGITS && is_held).then_some(Value::Float(float))
 }
 

@@ -3,13 +3,15 @@
 use std::fmt::Write;
 
 use arrow_array::cast::AsArray;
+use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef};
+use arrow_cast::cast;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use arrow_schema::Field;
+use arrow_schema::{DataType, Field};
 use marquet_flow::{Error, Result};
 use marquet_geo::wkb_to_wkt;
-use marquet_table::Geometry;
 use marquet_table::json::{Encoder, Style};
+use marquet_table::{Geometry, spelled};
 
 /// Appends the value of a row that is not null.
 pub type Render<'a> = Box<dyn Fn(usize, &mut String) -> Result<()> + 'a>;
@@ -39,12 +41,39 @@ pub fn json_renderer<'a>(field: &Field, array: &'a ArrayRef) -> Result<Render<'a
 }
 
 fn scalar(array: &dyn Array) -> Result<Render<'_>> {
-    if let Some(text) = array.as_string_opt::<i32>() {
-        return Ok(Box::new(move |row, out| out.write_str(text.value(row)).map_err(Error::internal)));
+    fn each<'a>(write: impl Fn(usize, &mut String) + 'a) -> Render<'a> {
+        Box::new(move |row, out| {
+            write(row, out);
+            Ok(())
+        })
     }
-    let formatter =
-        ArrayFormatter::try_new(array, &const { FormatOptions::new().with_display_error(false) })?;
-    Ok(Box::new(move |row, out| Ok(formatter.value(row).write(out)?)))
+    Ok(match array.data_type() {
+        DataType::Utf8 => {
+            let text = array.as_string::<i32>();
+            each(move |row, out| out.push_str(text.value(row)))
+        }
+        DataType::Boolean => {
+            let truths = array.as_boolean();
+            each(move |row, out| if truths.value(row) { out.push_str("true") } else { out.push_str("false") })
+        }
+        DataType::Float64 => {
+            let numbers = array.as_primitive::<Float64Type>().values();
+            each(move |row, out| out.push_str(zmij::Buffer::new().format(numbers[row])))
+        }
+        integer if integer.is_integer() && *integer != DataType::UInt64 => {
+            let numbers = cast(array, &DataType::Int64)?.as_primitive::<Int64Type>().values().clone();
+            each(move |row, out| out.push_str(itoa::Buffer::new().format(numbers[row])))
+        }
+        DataType::Date32 | DataType::Timestamp(..) if let Ok(text) = spelled(array) => {
+            each(move |row, out| out.push_str(text.value(row)))
+        }
+        // Value by value, so that an error has its row.
+        _ => {
+            let formatter =
+                ArrayFormatter::try_new(array, &const { FormatOptions::new().with_display_error(false) })?;
+            Box::new(move |row, out| Ok(formatter.value(row).write(out)?))
+        }
+    })
 }
 
 fn json<'a>(field: &Field, array: &ArrayRef) -> Result<Render<'a>> {

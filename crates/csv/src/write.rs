@@ -1,7 +1,9 @@
 use std::sync::Arc;
 
+use arrow_array::Array;
+use arrow_array::cast::AsArray;
 use arrow_schema::{DataType, Schema};
-use marquet_flow::{Context, Result};
+use marquet_flow::{Context, Result, Weigh};
 use marquet_store::Output;
 use marquet_table::{LineSink, Morsel, geometry_columns};
 
@@ -36,6 +38,7 @@ pub fn text_sink(
             text.push_str(field.name());
             Ok(())
         })?;
+        header.end_field();
     }
     header.end_line();
     let header = header.finish();
@@ -48,25 +51,47 @@ fn format_rows(morsel: &Morsel, style: &Style) -> Result<String> {
         let is_text = field.data_type().is_string()
             || matches!(field.data_type(), DataType::Dictionary(_, values) if values.is_string());
         columns.push((
+            field.name(),
             renderer(field, array).map_err(|error| error.in_column(field.name()))?,
-            array.logical_nulls(),
+            array.logical_nulls().filter(|nulls| nulls.null_count() > 0),
+            style.leaves_bare(array),
             is_text,
         ));
     }
     let mut lines = Lines::new(style);
-    lines.text.reserve(batch.get_array_memory_size());
+    lines.text.reserve(2 * morsel.bytes());
     for row in 0..batch.num_rows() {
-        for ((render, nulls, is_text), field) in columns.iter().zip(batch.schema_ref().fields()) {
+        for (name, render, nulls, is_bare, is_text) in &columns {
             match nulls {
-                Some(nulls) if nulls.is_null(row) => lines.text.push(style.delimiter.into()),
-                _ => lines
-                    .add_field(*is_text, |text| render(row, text))
-                    .map_err(|error| morsel.origin.locate(error.in_column(field.name()), row))?,
+                Some(nulls) if nulls.is_null(row) => Ok(()),
+                _ if *is_bare => render(row, &mut lines.text),
+                _ => lines.add_field(*is_text, |text| render(row, text)),
             }
+            .map_err(|error| morsel.origin.locate(error.in_column(*name), row))?;
+            lines.end_field();
         }
         lines.end_line();
     }
     Ok(lines.finish())
+}
+
+impl Style {
+    #[inline]
+    fn needs_quotes(&self, bytes: &[u8]) -> bool {
+        let is_special =
+            |byte: u8| (byte == self.delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
+        bytes.iter().fold(false, |found, byte| found | is_special(*byte))
+    }
+
+    /// Whether no value of a column needs quotes or a guard.
+    fn leaves_bare(&self, array: &dyn Array) -> bool {
+        let Some(text) = array.as_string_opt::<i32>() else {
+            return array.data_type().is_primitive() || *array.data_type() == DataType::Boolean;
+        };
+        let offsets = text.value_offsets();
+        !self.needs_quotes(&text.value_data()[offsets[0] as usize..offsets[text.len()] as usize])
+            && text.iter().flatten().all(|value| !value.is_empty() && !is_formula(value))
+    }
 }
 
 /// Every field is followed by a delimiter, until the end of the line replaces the last.
@@ -83,15 +108,14 @@ impl<'a> Lines<'a> {
 
     #[inline]
     fn add_field(&mut self, is_text: bool, render: impl FnOnce(&mut String) -> Result<()>) -> Result<()> {
-        let (start, delimiter) = (self.text.len(), self.style.delimiter);
+        let start = self.text.len();
         render(&mut self.text)?;
         if is_text && self.style.guards_formulas && is_formula(&self.text[start..]) {
             self.text.insert(start, '\'');
             self.guarded += 1;
         }
         let field = &self.text.as_bytes()[start..];
-        let is_special = |byte: u8| (byte == delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
-        if field.is_empty() || field.iter().fold(false, |found, byte| found | is_special(*byte)) {
+        if field.is_empty() || self.style.needs_quotes(field) {
             if field.contains(&b'"') {
                 let doubled = self.text[start..].replace('"', "\"\"");
                 self.text.replace_range(start.., &doubled);
@@ -99,8 +123,12 @@ impl<'a> Lines<'a> {
             self.text.insert(start, '"');
             self.text.push('"');
         }
-        self.text.push(delimiter.into());
         Ok(())
+    }
+
+    #[inline]
+    fn end_field(&mut self) {
+        self.text.push(self.style.delimiter.into());
     }
 
     fn end_line(&mut self) {

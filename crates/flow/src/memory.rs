@@ -4,6 +4,7 @@
 //! waits can form.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::{Condvar, Mutex};
 use sysinfo::System;
@@ -17,6 +18,11 @@ const FIXED_COST: u64 = 24_000_000;
 const UPLOAD_BYTES: u64 = 18_000_000;
 /// A worker's scratch buffers and allocator caches come out of the headroom, at one worker for each such amount.
 const LIMIT_PER_WORKER: u64 = 40_000_000;
+/// What a job keeps of each input from its listing to its end, beyond the first few, which the fixed cost covers.
+const BYTES_PER_FILE: u64 = 1300;
+const FREE_FILES: u64 = 2000;
+/// The most that those may take of what the program leaves.
+const FILES_PERCENT: u64 = 60;
 
 /// The shares of a job's memory. They add up to about three quarters of what the program itself leaves; the rest
 /// is headroom for the allocator.
@@ -47,7 +53,7 @@ impl Memory {
         }
         let share = |percent: u64| {
             let capacity = ((limit - FIXED_COST) / 100 * percent) as usize;
-            Share(Arc::new(Ledger { capacity, percent, used: Mutex::new(0), freed: Condvar::new() }))
+            Share::new(capacity, percent)
         };
         // An upload needs room for a part, and little more.
         let upload = (100 * UPLOAD_BYTES).div_ceil(limit - FIXED_COST).clamp(2, 14);
@@ -58,6 +64,25 @@ impl Memory {
 
     pub fn limit(&self) -> ByteSize {
         ByteSize(self.limit)
+    }
+
+    pub fn most_files(&self) -> usize {
+        (FREE_FILES + (self.limit - FIXED_COST) / 100 * FILES_PERCENT / BYTES_PER_FILE) as usize
+    }
+
+    /// Shrinks every share, to make room for what is kept of so many inputs.
+    pub fn hold_files(&self, files: usize) -> Result<()> {
+        if files > self.most_files() {
+            let cause =
+                format!("--memory {} is too small for over {} files", self.limit(), self.most_files());
+            return Err(Error::new(ErrorKind::Memory, cause)
+                .with_hint("Give 25MB more for each 10,000 more, or name fewer at a time"));
+        }
+        let left = self.limit - FIXED_COST - (files as u64).saturating_sub(FREE_FILES) * BYTES_PER_FILE;
+        for Share(ledger) in [&self.read_ahead, &self.morsels, &self.sink, &self.sort, &self.spool] {
+            ledger.capacity.fetch_min((left / 100 * ledger.percent) as usize, Relaxed);
+        }
+        Ok(())
     }
 
     pub(crate) fn most_workers(&self) -> usize {
@@ -77,7 +102,7 @@ pub struct Share(Arc<Ledger>);
 
 #[derive(Debug)]
 struct Ledger {
-    capacity: usize,
+    capacity: AtomicUsize,
     percent: u64,
     /// Above `capacity` only while a reservation has been corrected upward.
     used: Mutex<usize>,
@@ -85,32 +110,36 @@ struct Ledger {
 }
 
 impl Share {
-    pub fn capacity(&self) -> usize {
-        self.0.capacity
-    }
-
-    /// A share of its own, for a stage that uses no more than the rest of this one otherwise.
-    pub fn portion(&self, capacity: usize) -> Self {
+    fn new(capacity: usize, percent: u64) -> Self {
         Self(Arc::new(Ledger {
-            capacity,
-            percent: self.0.percent,
+            capacity: capacity.into(),
+            percent,
             used: Mutex::new(0),
             freed: Condvar::new(),
         }))
     }
 
+    pub fn capacity(&self) -> usize {
+        self.0.capacity.load(Relaxed)
+    }
+
+    /// A share of its own, for a stage that uses no more than the rest of this one otherwise.
+    pub fn portion(&self, capacity: usize) -> Self {
+        Self::new(capacity, self.0.percent)
+    }
+
     pub fn is_overdrawn(&self) -> bool {
-        *self.0.used.lock() > self.0.capacity
+        *self.0.used.lock() > self.capacity()
     }
 
     /// Waits until `bytes` are free and no more than `ahead` are held. Refuses, naming `what`, if they never
     /// can be free. `ahead` keeps a job that only streams from filling a large budget to no purpose.
     pub fn reserve(&self, bytes: usize, ahead: usize, what: &str, cancel: &Cancel) -> Result<Reservation> {
-        if bytes > self.0.capacity {
+        if bytes > self.capacity() {
             return Err(self.refusal(bytes, what));
         }
         let mut used = self.0.used.lock();
-        while (*used + bytes > self.0.capacity || *used > ahead) && !cancel.is_cancelled() {
+        while (*used + bytes > self.capacity() || *used > ahead) && !cancel.is_cancelled() {
             self.0.freed.wait_for(&mut used, Cancel::POLL);
         }
         cancel.check()?;
@@ -120,7 +149,7 @@ impl Share {
 
     pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
         let mut used = self.0.used.lock();
-        (*used + bytes <= self.0.capacity).then(|| {
+        (*used + bytes <= self.capacity()).then(|| {
             *used += bytes;
             Reservation { share: self.clone(), bytes }
         })

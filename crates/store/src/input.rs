@@ -45,20 +45,21 @@ pub enum Pass {
 
 /// A file to read. It yields the bytes of one version, or an error.
 #[derive(Clone)]
-pub struct Input {
+pub struct Input(Arc<Opened>);
+
+struct Opened {
     file: FileRef,
     /// What messages call it.
     name: Arc<str>,
     backend: Backend,
 }
 
-#[derive(Clone)]
 enum Backend {
     /// Opened for each read, so that any number of inputs stays within the limit on open files.
     Path(std::path::PathBuf),
     Spooled(Arc<Pinned>),
     Pipe(Arc<Mutex<Pipe>>),
-    Remote(Object),
+    Remote(Box<Object>),
     Member(Arc<Member>),
     /// Its reader makes its own requests.
     Api,
@@ -95,7 +96,7 @@ impl Storage {
                 let (web, url) = (self.web(url), url.clone());
                 Backend::Pipe(Pipe::start(move || Ok(Blocks::new(whole_body(&web, &url)?)))?)
             }
-            _ => Backend::Remote(Object::new(self, file.clone())?),
+            _ => Backend::Remote(Object::new(self, file.clone())?.into()),
         };
         Ok(Input::new(file, backend))
     }
@@ -110,7 +111,7 @@ impl Storage {
             let (size, version) = match (&location, probe) {
                 (_, Some(probe)) => match probe?.wait()? {
                     object if object.file.size.is_some() => {
-                        return Ok(Input::new(object.file.clone(), Backend::Remote(object)));
+                        return Ok(Input::new(object.file.clone(), Backend::Remote(object.into())));
                     }
                     _ => (None, None),
                 },
@@ -131,7 +132,7 @@ impl Input {
             Location::Standard => "standard input".into(),
             location => location.to_string().into(),
         };
-        Self { file, name, backend }
+        Self(Arc::new(Opened { file, name, backend }))
     }
 
     /// A local file that has not yet been given its name.
@@ -146,13 +147,13 @@ impl Input {
 
     pub fn in_memory(name: &str) -> Self {
         let file = FileRef { location: Location::Standard, size: None, version: None };
-        Self { file, name: name.into(), backend: Backend::Memory }
+        Self(Arc::new(Opened { file, name: name.into(), backend: Backend::Memory }))
     }
 
     pub(crate) fn member(member: Member) -> Self {
-        let name = format!("{}/{}", member.archive.name, member.name.escape_debug());
+        let name = format!("{}/{}", member.archive.0.name, member.name.escape_debug());
         let (size, version) =
-            (Some(member.stored.end - member.stored.start), member.archive.file.version.clone());
+            (Some(member.stored.end - member.stored.start), member.archive.0.file.version.clone());
         Self::new(
             FileRef { location: Location::Local(name.into()), size, version },
             Backend::Member(member.into()),
@@ -160,12 +161,12 @@ impl Input {
     }
 
     pub(crate) fn as_member(&self) -> Option<&Member> {
-        if let Backend::Member(member) = &self.backend { Some(member) } else { None }
+        if let Backend::Member(member) = &self.0.backend { Some(member) } else { None }
     }
 
     /// The file that was found: for a member of an archive, that archive.
     pub fn outer_file(&self) -> &FileRef {
-        self.as_member().map_or(&self.file, |member| &member.archive.file)
+        self.as_member().map_or(&self.0.file, |member| &member.archive.0.file)
     }
 
     /// The same in every process.
@@ -175,16 +176,16 @@ impl Input {
 
     /// Whether [`Input::fetch`] gives its content.
     pub fn is_seekable(&self) -> bool {
-        match self.backend {
+        match self.0.backend {
             Backend::Spooled(_) => true,
             Backend::Member(_) => false,
-            _ => self.file.size.is_some() && Wrapper::split_name(&self.file.location.name()).1.is_none(),
+            _ => self.0.file.size.is_some() && Wrapper::split_name(&self.0.file.location.name()).1.is_none(),
         }
     }
 
     /// Where its content is, for a library that opens files itself.
     pub fn local_path(&self) -> Option<&Path> {
-        if let Backend::Path(path) = &self.backend
+        if let Backend::Path(path) = &self.0.backend
             && self.is_seekable()
         {
             Some(path)
@@ -196,11 +197,11 @@ impl Input {
     pub fn check_unchanged(&self) -> Result<()> {
         let now =
             self.local_path().map(Path::metadata).transpose()?.map(|metadata| local::version(&metadata));
-        if now.is_none() || now == self.file.version { Ok(()) } else { Err(changed()) }
+        if now.is_none() || now == self.0.file.version { Ok(()) } else { Err(changed()) }
     }
 
     pub fn is_api(&self) -> bool {
-        matches!(self.backend, Backend::Api)
+        matches!(self.0.backend, Backend::Api)
     }
 
     pub(crate) fn spooled(content: File, file: FileRef) -> Self {
@@ -208,42 +209,42 @@ impl Input {
     }
 
     pub fn file(&self) -> &FileRef {
-        &self.file
+        &self.0.file
     }
 
     pub fn name(&self) -> &Arc<str> {
-        &self.name
+        &self.0.name
     }
 
     pub fn is_remote(&self) -> bool {
-        matches!(self.backend, Backend::Remote(_))
+        matches!(self.0.backend, Backend::Remote(_))
     }
 
     /// How much of the file's end can be had without a request.
     pub fn known_tail(&self) -> u64 {
-        let Backend::Remote(object) = &self.backend else { return 0 };
+        let Backend::Remote(object) = &self.0.backend else { return 0 };
         object
             .probed()
-            .filter(|probed| Some(probed.end) == self.file.size)
+            .filter(|probed| Some(probed.end) == self.0.file.size)
             .map_or(0, |probed| probed.end - probed.start)
     }
 
     /// Starts to read `range`, which must lie inside a file that is not a pipe.
     pub fn fetch(&self, range: Range<u64>, context: &Context) -> Fetch {
-        let inside = range.start <= range.end && self.file.size.is_some_and(|size| range.end <= size);
-        if let (Backend::Remote(object), true) = (&self.backend, inside) {
+        let inside = range.start <= range.end && self.0.file.size.is_some_and(|size| range.end <= size);
+        if let (Backend::Remote(object), true) = (&self.0.backend, inside) {
             return object.fetch(range, context);
         }
         let (input, progress) = (self.clone(), context.progress.clone());
-        let read = move || match &input.backend {
+        let read = move || match &input.0.backend {
             Backend::Spooled(file) if inside => file.read_range(range),
             Backend::Path(path) if inside => {
                 progress.bytes_read.add(range.end - range.start);
-                Pinned::new(File::open(path)?, input.file.version.clone()).read_range(range)
+                Pinned::new(File::open(path)?, input.0.file.version.clone()).read_range(range)
             }
             _ => Err(Error::data("the file is damaged or cut short: it points beyond its own end")),
         };
-        let name = self.name.clone();
+        let name = self.0.name.clone();
         Fetch::Local(Box::new(move || read().map_err(|error| error.in_file(name))))
     }
 
@@ -258,7 +259,7 @@ impl Input {
         pass: Pass,
         context: &Context,
     ) -> impl FnOnce() -> Result<Box<dyn Read + Send>> + use<> {
-        let size = self.file.size.filter(|size| self.is_remote() && *size <= SMALL_BYTES);
+        let size = self.0.file.size.filter(|size| self.is_remote() && *size <= SMALL_BYTES);
         let (fetch, input, context) =
             (size.map(|size| self.fetch(0..size, context)), self.clone(), context.clone());
         move || match fetch {
@@ -274,7 +275,7 @@ impl Input {
 
     /// The same content with random access. A pipe or a compressed file is copied to a spill file for that.
     pub fn seekable(self, context: &Context) -> Result<Self> {
-        if !self.is_seekable() && self.file.size.is_none() && self.file.location.is_remote() {
+        if !self.is_seekable() && self.0.file.size.is_none() && self.0.file.location.is_remote() {
             return Err(Error::new(
                 ErrorKind::Io,
                 "the server does not serve byte ranges, which this format needs",
@@ -291,7 +292,7 @@ impl Input {
         }
         let mut spill = context.spill_file()?;
         let size = self.copy_to(&mut spill, context)?;
-        Ok(Self::spooled(spill, FileRef { size: Some(size), ..self.file }))
+        Ok(Self::spooled(spill, FileRef { size: Some(size), ..self.0.file.clone() }))
     }
 
     /// Writes the content to a temporary file, and returns its size.
@@ -317,8 +318,8 @@ impl Input {
     }
 
     fn read_stored(&self, pass: Pass, context: &Context) -> Result<Box<dyn Read + Send>> {
-        let size = self.file.size.unwrap_or_default();
-        Ok(match &self.backend {
+        let size = self.0.file.size.unwrap_or_default();
+        Ok(match &self.0.backend {
             Backend::Pipe(pipe) => Box::new(Blocks::new(Pipe::blocks(pipe, pass, context)?)),
             Backend::Remote(object) => Box::new(Blocks::new(ReadAhead::new(object, size, pass, context))),
             Backend::Member(member) => member.read(pass, context),
@@ -327,7 +328,7 @@ impl Input {
                 return Err(Error::internal("this input is not a stream"));
             }
             Backend::Path(path) => {
-                let file = Pinned::new(File::open(path)?, self.file.version.clone());
+                let file = Pinned::new(File::open(path)?, self.0.file.version.clone());
                 Box::new(Counted { file, pass, context: context.clone() })
             }
         })

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
-use marquet_flow::{Error, ErrorKind, Result};
+use marquet_flow::{Error, ErrorKind, Memory, Result};
 use walkdir::WalkDir;
 
 use crate::folder::view;
@@ -198,7 +198,7 @@ impl Storage {
                     earlier.map(|found| &found.requests),
                     &self.context,
                 ),
-                _ => walk_local(search),
+                _ => walk_local(search, &self.context.memory),
             }?;
             found.files.sort_by(|(a, _), (b, _)| a.cmp(b));
             Ok(found)
@@ -207,7 +207,7 @@ impl Storage {
     }
 }
 
-fn walk_local(search: &Search) -> Result<Found> {
+fn walk_local(search: &Search, memory: &Memory) -> Result<Found> {
     let root = Path::new(if search.root.is_empty() { "." } else { search.root });
     let below = |path: &Path| {
         let below = path.strip_prefix(root).unwrap_or(path);
@@ -241,6 +241,7 @@ fn walk_local(search: &Search) -> Result<Found> {
                 path,
                 FileRef { location, size: Some(metadata.len()), version: Some(local::version(&metadata)) },
             ));
+            memory.hold_files(found.files.len())?;
         }
     }
     Ok(found)

@@ -47,10 +47,13 @@ impl Writer<'_> {
     }
 
     fn coordinate(&mut self, kind: Kind) {
-        let mut digits = ryu::Buffer::new();
+        let mut digits = zmij::Buffer::new();
         for axis in 0..kind.dimensions() {
             let number = digits.format(self.wkb.number());
-            self.out.extend([if axis == 0 { "" } else { " " }, number.strip_suffix(".0").unwrap_or(number)]);
+            if axis > 0 {
+                self.out.push(' ');
+            }
+            self.out.push_str(number.strip_suffix(".0").unwrap_or(number));
         }
     }
 }

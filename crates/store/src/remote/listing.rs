@@ -1,7 +1,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use marquet_flow::{Context, Pending, Result};
 use object_store::ListResult;
 use object_store::list::PaginatedListOptions;
@@ -61,6 +61,8 @@ impl Client {
         let (mut found, mut keys) = (Found::default(), 0);
         while let Some(listing) = listings.pop_front() {
             let ListResult { common_prefixes, objects, .. } = listing.wait()?;
+            // A listing that was cut off is refused here.
+            context.memory.hold_files(objects.len())?;
             keys += common_prefixes.len() + objects.len();
             for directory in common_prefixes {
                 if let Some(path) = below(&directory).filter(|path| search.enters(path)) {
@@ -76,6 +78,7 @@ impl Client {
                     .files
                     .push((path, FileRef { location, size: Some(object.size), version: object.e_tag }));
             }
+            context.memory.hold_files(found.files.len())?;
         }
         found.requests =
             Requests { is_one_response: prefixes.len() == 1 && keys < PAGE_KEYS, prefixes, levels };
@@ -83,13 +86,14 @@ impl Client {
     }
 
     fn list_one(self: &Arc<Self>, prefix: Path, is_shallow: bool, context: &Context) -> Pending<ListResult> {
+        let most = context.memory.most_files() + 1;
         self.spawn(&context.cancel, None, move |connection| {
             let prefix = prefix.clone();
             async move {
                 if is_shallow {
                     return connection.store.list_with_delimiter(Some(&prefix)).await;
                 }
-                let objects = connection.store.list(Some(&prefix)).try_collect().await?;
+                let objects = connection.store.list(Some(&prefix)).take(most).try_collect().await?;
                 Ok(ListResult { common_prefixes: Vec::new(), objects, extensions: Default::default() })
             }
         })

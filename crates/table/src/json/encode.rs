@@ -8,13 +8,12 @@ use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, BinaryArray, StringArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow_cast::cast;
-use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{DataType, Field};
 use marquet_flow::{Error, Result};
 use marquet_geo::wkb_to_geojson;
 
 use super::{Marks, is_json_text};
-use crate::Geometry;
+use crate::{Geometry, spelled};
 
 /// How much is known of where the values came from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -165,17 +164,6 @@ impl Encoder {
         }
         Ok(texts.finish())
     }
-}
-
-fn spelled(array: &dyn Array) -> Result<StringArray> {
-    let formatter =
-        ArrayFormatter::try_new(array, &const { FormatOptions::new().with_display_error(false) })?;
-    let mut texts = StringBuilder::new();
-    for row in 0..array.len() {
-        formatter.value(row).write(&mut texts)?;
-        texts.append_value("");
-    }
-    Ok(texts.finish())
 }
 
 fn needs_escape(bytes: &[u8]) -> bool {
