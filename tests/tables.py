@@ -1,6 +1,7 @@
 """Seeded tables for the tests."""
 
 from decimal import Decimal
+from random import Random
 
 import geopandas as gpd
 import numpy as np
@@ -47,6 +48,43 @@ def of_every_type(rows, seed):
     return pa.table(
         {name + suffix: values.take(mask) for name, values in columns.items() for suffix, mask in masks.items()}
     )
+
+
+def nested(rows, seed):
+    """Columns of random nesting, with nulls and empty lists at each level that may have them."""
+    draw = Random(seed)
+    leaves = [
+        (pa.int64(), lambda: draw.randrange(1 << draw.choice([3, 60]))),
+        (pa.int8(), lambda: draw.randrange(100)),
+        (pa.float64(), draw.random),
+        (pa.bool_(), lambda: draw.random() < 0.5),
+        (pa.string(), lambda: draw.choice(["", "a", "é" * 40])),
+        (pa.large_string(), lambda: f"{draw.getrandbits(40):x}"),
+    ]
+
+    def field(name, depth):
+        kind, null_share = draw.choice(["struct", "list", "large", "map"]), draw.choice([None, 0, 0.3, 0.3, 0.999])
+        children = [field(f"f{index}", depth - 1) for index in range(draw.randint(1, 3) * (depth > 0))]
+        leaf, scalar = draw.choice(leaves)
+        types = {
+            "struct": lambda: pa.struct([child for child, _ in children]),
+            "list": lambda: pa.list_(children[0][0]),
+            "large": lambda: pa.large_list(children[0][0]),
+            "map": lambda: pa.map_(pa.string(), children[0][0]),
+        }
+
+        def value():
+            if draw.random() < (null_share or 0):
+                return None
+            if kind == "struct" or not children:
+                return {child.name: make() for child, make in children} or scalar()
+            items = [children[0][1]() for _ in range(draw.randrange(4))]
+            return [(f"k{index}", item) for index, item in enumerate(items)] if kind == "map" else items
+
+        return pa.field(name, types[kind]() if children else leaf, null_share is not None), value
+
+    fields = [field(f"c{index}", 1 + index % 3) for index in range(12)]
+    return pa.table([[make() for _ in range(rows)] for _, make in fields], pa.schema([own for own, _ in fields]))
 
 
 def shapes(rows, seed, crs=4326):

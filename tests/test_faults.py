@@ -81,6 +81,7 @@ def large(tmp_path_factory):
 )
 def test_a_kill_at_a_random_moment_of_a_job_that_spills(large, source, sink, record_property):
     line, output = job(large / f"in.{source}", f"out.{sink}") + " --sort hilbert --memory 80MB", Path(f"out.{sink}")
+    line = line.replace("--max-zoom 3", "--min-zoom 10 --max-zoom 10")
     seconds, new, moments, kills = ok(line)["seconds"], output.read_bytes(), random.Random(source + sink), 0
     for _ in range(3 * len(SEEDS)):
         write(output, "old")

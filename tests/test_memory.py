@@ -75,6 +75,6 @@ def test_many_files_are_read_within_memory_or_refused(extension):
     for number in range(30_000):
         Path(f"many/part={number // 1000}").mkdir(parents=True, exist_ok=True)
         Path(f"many/part={number // 1000}/{number}.{extension}").hardlink_to(f"one.{extension}")
-    assert peak_rss("extract many out.parquet --bbox -180,0,0,90 --memory 96MB") < 96 * MB
+    assert peak_rss("extract many out.parquet --bbox -180,0,0,90 --memory 128MB") < 128 * MB
     assert pq.read_metadata("out.parquet").num_rows == 60_000
-    fails("convert many other.parquet --memory 64MB", "--memory 64 MB is too small", "files")
+    fails("convert many other.parquet --memory 64MB", "too small to keep track of", "files")

@@ -29,6 +29,23 @@ def test_every_encoding_reads_back_equal_in_three_readers(rows):
     assert duckdb.sql("from 'out.parquet'").to_arrow_table().equals(duckdb.sql("from 'in.parquet'").to_arrow_table())
 
 
+@pytest.mark.parametrize(("rows", "seed"), [(1, 0), (9, 1), (300, 2), (300, 3), (300, 4), (43_000, 5)])
+def test_any_nesting_reads_back_equal_in_three_readers(rows, seed):
+    table = tables.nested(rows, seed)
+    with pa.ipc.new_file("in.arrow", table.schema) as writer:
+        writer.write_table(table, max_chunksize=rows // 7 + 1)
+    ours, _ = converted("in.arrow")
+    pq.write_table(table, "theirs.parquet", write_page_index=True)
+    assert ours.equals(pq.read_table("theirs.parquet"))
+    assert pl.read_parquet("out.parquet").equals(pl.read_parquet("theirs.parquet"))
+    assert duckdb.sql("from 'out.parquet'").fetchall() == duckdb.sql("from 'theirs.parquet'").fetchall()
+    chunks = [pq.read_metadata(name).row_group(0).to_dict()["columns"] for name in ["out.parquet", "theirs.parquet"]]
+    counts = [[(chunk["num_values"], chunk["statistics"]["null_count"]) for chunk in own] for own in chunks]
+    assert counts[0] == counts[1]
+    ok("convert out.parquet again.parquet")
+    assert Path("again.parquet").read_bytes() == Path("out.parquet").read_bytes()
+
+
 def test_statistics_hold_the_values_of_each_group():
     pq.write_table(
         tables.of_every_type(25_000, seed=1).drop_columns(

@@ -1,5 +1,7 @@
 """Each kind of Parquet output gives the same rows in each of the readers that users have."""
 
+import itertools
+
 import duckdb
 import geopandas
 import polars as pl
@@ -19,7 +21,7 @@ def with_gdal(path):
 
 def with_duckdb(path):
     files = f"{path}**/*.parquet" if path.endswith("/") else path
-    return duckdb.execute("from read_parquet($1)", [files]).to_arrow_table()
+    return duckdb.read_parquet(files).to_arrow_table()
 
 
 READERS = {
@@ -37,8 +39,10 @@ def written(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("kind", outputs.KINDS)
-@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize(
+    ("reader", "kind"),
+    [pair for pair in itertools.product(READERS, outputs.KINDS) if pair != ("Polars", "2.0.parquet")],
+)
 def test_every_kind_of_output_in_every_reader(written, reader, kind):
     flat = ["row", "name", "kind", "height", "is_new"]
     rows = READERS[reader](f"{written}/{kind}").select([*flat, "geometry"]).to_pylist()
@@ -48,3 +52,8 @@ def test_every_kind_of_output_in_every_reader(written, reader, kind):
         for own in map(outputs.feature, range(outputs.ROWS))
     ]
     assert sorted(found, key=lambda row: row["row"]) == expected
+
+
+def test_polars_still_lacks_the_geometry_type_as_the_docs_say(written):
+    with pytest.raises(pl.exceptions.ComputeError, match="LogicalType"):
+        pl.read_parquet(f"{written}/2.0.parquet")

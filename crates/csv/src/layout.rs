@@ -1,6 +1,7 @@
 //! What the first lines of a file say: its dialect, where its table starts, and its columns' names.
 
 use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use marquet_flow::{ByteSize, Context, Error, ErrorKind, Position, Result, counted};
@@ -31,8 +32,8 @@ pub struct Layout {
     is_padded: bool,
     has_header: bool,
     /// The header's fields. Empty ones at its end name no column, unless rows have data there.
-    header: Vec<String>,
-    pub names: Vec<String>,
+    header: Arc<[String]>,
+    pub names: Arc<[String]>,
     /// The most fields that a row may have, with trailing delimiters.
     widest: usize,
     pub nulls: Vec<String>,
@@ -65,8 +66,8 @@ impl Layout {
             skipped_lines: options.skip_rows.unwrap_or(0),
             is_padded: false,
             has_header: !options.no_header,
-            header: Vec::new(),
-            names: Vec::new(),
+            header: Arc::default(),
+            names: Arc::default(),
             widest: 0,
             nulls: options.null.clone(),
         };
@@ -83,7 +84,7 @@ impl Layout {
         layout.is_quoting_guessed = is_guessed && !learned.quotes_are_data;
         layout.skipped_lines += table.title_lines;
         layout.is_padded = table.is_padded && layout.has_header;
-        layout.header = layout.read_header(context)?;
+        layout.header = layout.read_header(context)?.into();
         layout.widest = layout.header.len();
         let named =
             layout.header.iter().rposition(|name| !name.is_empty()).map_or(layout.widest, |last| last + 1);
@@ -156,6 +157,15 @@ impl Layout {
             self.next_record(&mut chunker)?;
         }
         Ok(chunker)
+    }
+
+    /// Returns whether the two have the same header, which is then kept once.
+    pub fn share_names_with(&mut self, other: &Self) -> bool {
+        let is_same = (&self.header, &self.names) == (&other.header, &other.names);
+        if is_same {
+            (self.header, self.names) = (other.header.clone(), other.names.clone());
+        }
+        is_same
     }
 
     /// Whether its rows showed something that its header does not.
@@ -240,7 +250,7 @@ impl Layout {
                 "the first row names only one column, so it may be a title; if it is, give --skip-rows";
             context.progress.warn("title", message);
         }
-        self.names = names;
+        self.names = names.into();
     }
 
     /// How many fields a record has up to its last with data, if the header reaches that far.

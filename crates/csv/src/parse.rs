@@ -57,7 +57,7 @@ impl Column {
 pub struct File {
     pub layout: Layout,
     /// The column of each field.
-    pub columns: Vec<Arc<Column>>,
+    pub columns: Arc<[Arc<Column>]>,
     pub schema: SchemaRef,
     pub quotes_are_data: AtomicBool,
     pub least_width: AtomicUsize,

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
 use marquet_flow::{Context, Error, ErrorKind, Result, Task, Tasks};
 use marquet_store::{Input, Pass};
-use marquet_table::{Hints, Morsel, Plan, Source, Split, find_column, tasks_of};
+use marquet_table::{Hints, Kept, Morsel, Plan, Source, Split, find_column, tasks_of};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -30,6 +30,9 @@ const CHUNK_BYTES_PER_COLUMN: usize = 4 << 10;
 const BAD_ROW_GROWTH: usize = 500;
 /// What a column costs in each chunk, whatever it holds.
 const COLUMN_BYTES: usize = 1500;
+/// What is kept of each file, and of each column of a header that differs from the last.
+const LAYOUT_BYTES: usize = 700;
+const NAME_BYTES: usize = 400;
 
 /// Where the types of the columns come from.
 #[derive(Debug, Clone)]
@@ -105,10 +108,11 @@ impl TextSource {
     ) -> Result<Self> {
         let (mut layouts, mut names, mut bytes_per_field) = (Vec::new(), Vec::new(), usize::MAX);
         let is_settled = matches!(typing, Typing::Fixed(_)) && !evidence.is_empty();
-        let mut shown = HashMap::<String, Shown>::new();
+        let (mut shown, mut kept) =
+            (HashMap::<String, Shown>::new(), Kept::new(known.len(), &context.memory));
         for (index, file) in known.iter().enumerate() {
             let head_bytes = if index == 0 { HEAD_BYTES } else { LATER_HEAD_BYTES };
-            let (layout, head) =
+            let (mut layout, head) =
                 file.read(head_bytes, options, context).map_err(|error| error.in_file(file.input.name()))?;
             for (name, more) in layout.names.iter().zip(head.columns) {
                 let all = shown.entry(name.clone()).or_default();
@@ -122,13 +126,11 @@ impl TextSource {
                     all.sample = more.sample;
                 }
             }
-            names.extend(
-                layout
-                    .names
-                    .iter()
-                    .filter(|_| layouts.last().is_none_or(|last: &Layout| last.names != layout.names))
-                    .cloned(),
-            );
+            if !layouts.last().is_some_and(|last| layout.share_names_with(last)) {
+                names.extend(layout.names.iter().cloned());
+                kept.add(layout.names.iter().map(|name| NAME_BYTES + 4 * name.len()).sum())?;
+            }
+            kept.add(LAYOUT_BYTES)?;
             bytes_per_field = bytes_per_field.min(head.bytes_per_field.max(1));
             layouts.push(layout);
         }
@@ -142,15 +144,16 @@ impl TextSource {
         remark_on(names.iter().map(|name| &*columns[name]), &context.progress);
         let mut files: Vec<Arc<File>> = Vec::new();
         for layout in layouts {
-            let columns: Vec<_> = layout.names.iter().map(|name| columns[name].clone()).collect();
-            let schema = match files.last() {
-                Some(last) if last.layout.names == layout.names => last.schema.clone(),
-                _ => Arc::new(Schema::new(
-                    columns
-                        .iter()
-                        .map(|column| Field::new(&column.name, column.data_type.clone(), true))
-                        .collect::<Fields>(),
-                )),
+            let (columns, schema) = match files.last() {
+                Some(last) if last.layout.names == layout.names => {
+                    (last.columns.clone(), last.schema.clone())
+                }
+                _ => {
+                    let own: Arc<[_]> = layout.names.iter().map(|name| columns[name].clone()).collect();
+                    let fields =
+                        own.iter().map(|column| Field::new(&column.name, column.data_type.clone(), true));
+                    (own.clone(), Schema::new(fields.collect::<Fields>()).into())
+                }
             };
             let quotes_are_data = (layout.dialect.quote.is_none()).into();
             files.push(Arc::new(File {
@@ -304,12 +307,12 @@ impl Source for TextSource {
     }
 
     fn sample(&self, column: &str) -> &[String] {
-        let mut columns = self.files.iter().flat_map(|file| &file.columns);
+        let mut columns = self.files.iter().flat_map(|file| file.columns.iter());
         columns.find(|known| known.name == column).map_or(&[], |known| &known.sample)
     }
 
     fn knowledge(&self) -> Result<Value> {
-        let columns = self.files.iter().flat_map(|file| &file.columns);
+        let columns = self.files.iter().flat_map(|file| file.columns.iter());
         let unusual = self.files.iter().filter(|file| file.layout.is_unusual());
         let knowledge = Knowledge {
             evidence: columns.map(|column| (column.name.clone(), column.evidence())).collect(),
@@ -348,7 +351,7 @@ impl Source for TextSource {
         let is_requoted =
             self.files.iter().any(|file| file.layout.is_quoting_guessed && file.learned().quotes_are_data);
         let mut evidence = HashMap::new();
-        for column in self.files.iter().flat_map(|file| &file.columns).filter(|_| !is_requoted) {
+        for column in self.files.iter().flat_map(|file| file.columns.iter()).filter(|_| !is_requoted) {
             let (old, new) = (&column.data_type, self.habits.reading(column.evidence()).data_type);
             if evidence.insert(column.name.clone(), column.evidence()).is_none()
                 && !column.is_given

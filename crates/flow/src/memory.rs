@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use parking_lot::{Condvar, Mutex};
 use sysinfo::System;
 
-use crate::{ByteSize, Cancel, Error, ErrorKind, Result};
+use crate::{ByteSize, Cancel, Error, ErrorKind, Result, counted};
 
 const MINIMUM: u64 = 64_000_000;
 const LARGEST_DEFAULT: u64 = 2 << 30;
@@ -18,11 +18,11 @@ const FIXED_COST: u64 = 24_000_000;
 const UPLOAD_BYTES: u64 = 18_000_000;
 /// A worker's scratch buffers and allocator caches come out of the headroom, at one worker for each such amount.
 const LIMIT_PER_WORKER: u64 = 40_000_000;
-/// What a job keeps of each input from its listing to its end, beyond the first few, which the fixed cost covers.
-const BYTES_PER_FILE: u64 = 1300;
-const FREE_FILES: u64 = 2000;
-/// The most that those may take of what the program leaves.
-const FILES_PERCENT: u64 = 60;
+/// What a job keeps of each input from its listing to its end, beside what describes its columns.
+const BYTES_PER_FILE: u64 = 1550;
+/// The fixed cost covers this much of what is kept of inputs. The rest may take this much of what the program leaves.
+const FREE_FOR_FILES: u64 = 3_000_000;
+const FILES_PERCENT: u64 = 70;
 
 /// The shares of a job's memory. They add up to about three quarters of what the program itself leaves; the rest
 /// is headroom for the allocator.
@@ -66,19 +66,27 @@ impl Memory {
         ByteSize(self.limit)
     }
 
-    pub fn most_files(&self) -> usize {
-        (FREE_FILES + (self.limit - FIXED_COST) / 100 * FILES_PERCENT / BYTES_PER_FILE) as usize
+    fn room_for_files(&self) -> u64 {
+        FREE_FOR_FILES + (self.limit - FIXED_COST) / 100 * FILES_PERCENT
     }
 
-    /// Shrinks every share, to make room for what is kept of so many inputs.
-    pub fn hold_files(&self, files: usize) -> Result<()> {
-        if files > self.most_files() {
-            let cause =
-                format!("--memory {} is too small for over {} files", self.limit(), self.most_files());
+    pub fn most_files(&self) -> usize {
+        (self.room_for_files() / BYTES_PER_FILE) as usize
+    }
+
+    /// Shrinks the shares, to make room for so many inputs and the `described` bytes of their columns.
+    pub fn hold_files(&self, files: usize, described: usize) -> Result<()> {
+        let held = files as u64 * BYTES_PER_FILE + described as u64;
+        if held > self.room_for_files() {
+            let cause = format!(
+                "--memory {} is too small to keep track of {}",
+                self.limit(),
+                counted(files as u64, "file")
+            );
             return Err(Error::new(ErrorKind::Memory, cause)
-                .with_hint("Give 25MB more for each 10,000 more, or name fewer at a time"));
+                .with_hint("Raise it in step with their full number, or name fewer at a time"));
         }
-        let left = self.limit - FIXED_COST - (files as u64).saturating_sub(FREE_FILES) * BYTES_PER_FILE;
+        let left = self.limit - FIXED_COST - held.saturating_sub(FREE_FOR_FILES);
         for Share(ledger) in [&self.read_ahead, &self.morsels, &self.sink, &self.sort, &self.spool] {
             ledger.capacity.fetch_min((left / 100 * ledger.percent) as usize, Relaxed);
         }

@@ -6,7 +6,7 @@ use arrow_ipc::reader::{read_dictionary, read_record_batch};
 use arrow_schema::SchemaRef;
 use marquet_flow::{Context, Position, Result, Task, Tasks, catch_panic};
 use marquet_store::{Input, Pass};
-use marquet_table::{Hints, Morsel, Origin, Plan, RowNumbers, Source, Split, tasks_of};
+use marquet_table::{Hints, Kept, Morsel, Origin, Plan, RowNumbers, Source, Split, tasks_of};
 
 use crate::frames::{self, FILE_MAGIC, Frame, Frames, damaged};
 
@@ -23,8 +23,14 @@ struct File {
 }
 
 impl ArrowSource {
-    pub fn open(inputs: Vec<Input>, context: &Context) -> Result<Self> {
-        let open = |input: &Input| {
+    /// `common` takes from a schema what describes only its own file.
+    pub fn open(
+        inputs: Vec<Input>,
+        common: fn(&SchemaRef) -> Result<SchemaRef>,
+        context: &Context,
+    ) -> Result<Self> {
+        let mut kept = Kept::new(inputs.len(), &context.memory);
+        let mut open = |input: &Input| {
             let has_footer = input.magic(context)?.starts_with(FILE_MAGIC);
             let input = if has_footer { input.clone().seekable(context)? } else { input.clone() };
             let (schema, _) = if has_footer {
@@ -32,7 +38,7 @@ impl ArrowSource {
             } else {
                 frames::of_stream(&input, Pass::Peek, context)?
             };
-            Ok(File { input, has_footer, schema: Arc::new(schema) })
+            Ok(File { input, has_footer, schema: kept.schema(&common(&schema.into())?)? })
         };
         let files = inputs
             .iter()

@@ -49,13 +49,8 @@ pub fn json_spelling(schema: &Schema, form: Form, derived: Vec<String>) -> Resul
     }
     let style = match schema.metadata().contains_key(JSON_KEY) {
         true => Style::Restored,
-        false => {
-            if written == Records::Items {
-                Style::Stac
-            } else {
-                Style::Table
-            }
-        }
+        false if written == Records::Items => Style::Stac,
+        false => Style::Table,
     };
     let left_out = if provenance.is_some() { derived } else { Vec::new() };
     let plan =

@@ -9,7 +9,7 @@ use marquet_dataset::derived_keys;
 use marquet_flow::{Context, Error, Result};
 use marquet_ipc::{ArrowSink, ArrowSource};
 use marquet_json::{Form, JsonOptions, JsonSource, json_sink};
-use marquet_parquet::{ParquetOptions, ParquetSink, ParquetSource, add_geo_key};
+use marquet_parquet::{ParquetOptions, ParquetSink, ParquetSource, add_geo_key, take_geo_key};
 use marquet_store::{Input, Location, Output, Storage, Wrapper};
 use marquet_table::json::{Provenance, Records};
 use marquet_table::{Sink, Source};
@@ -284,7 +284,7 @@ impl Format {
                     .with_hint("`marquet inspect` and `marquet view` take them"));
             }
             Self::Arrow if let Some(given) = &options.given => given.clone(),
-            Self::Arrow => Arc::new(ArrowSource::open(inputs, context)?),
+            Self::Arrow => Arc::new(ArrowSource::open(inputs, take_geo_key, context)?),
             Self::Csv | Self::Tsv => {
                 let inputs =
                     files.iter().map(|(format, input)| (input.clone(), format.delimiter())).collect();

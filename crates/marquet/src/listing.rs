@@ -101,7 +101,7 @@ impl Finder<'_> {
             // Even an empty result needs a schema.
             found = self.data_files(locations, None)?.0;
         }
-        self.context.memory.hold_files(found.len())?;
+        self.context.memory.hold_files(found.len(), 0)?;
         let mut keys = Keys::new(found.iter().map(|file| file.path.as_str()), &unlisted);
         let mut keeps: Vec<_> =
             found.iter().map(|file| filter.is_none_or(|filter| filter.takes(&file.path))).collect();

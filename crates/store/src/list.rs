@@ -241,7 +241,7 @@ fn walk_local(search: &Search, memory: &Memory) -> Result<Found> {
                 path,
                 FileRef { location, size: Some(metadata.len()), version: Some(local::version(&metadata)) },
             ));
-            memory.hold_files(found.files.len())?;
+            memory.hold_files(found.files.len(), 0)?;
         }
     }
     Ok(found)

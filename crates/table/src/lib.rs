@@ -8,6 +8,7 @@ mod expr;
 mod geometry;
 pub mod intern;
 pub mod json;
+mod kept;
 mod lines;
 mod locate;
 pub mod moment;
@@ -31,6 +32,7 @@ pub use conform::{Conform, conform_batch, map_types, with_fields, with_wide_keys
 pub use download::{DOWNLOAD_KEY, Download};
 pub use expr::{AddColumn, Condition, Expr, Filter, Sql, Statistics, Summary, canonical, on_good_rows};
 pub use geometry::{Details, Geometry, geometry_columns, primary_geometry, with_key};
+pub use kept::Kept;
 pub use lines::{LineSink, Spell};
 pub use locate::{Locate, NULL_WORDS};
 pub use morsel::{BadRow, Morsel, Origin, RowErrors, RowNumbers, Stage, excerpt};

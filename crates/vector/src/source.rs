@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -6,8 +7,8 @@ use marquet_flow::{Context, Error, Position, Result, Task, Tasks, catch_panic};
 use marquet_geo::Bbox;
 use marquet_store::{Input, Pass, Storage};
 use marquet_table::{
-    Hints, Morsel, Origin, Plan, RowNumbers, Source, Split, distinct_names, find_column, primary_geometry,
-    tasks_of,
+    Hints, Kept, Morsel, Origin, Plan, RowNumbers, Source, Split, distinct_names, find_column,
+    primary_geometry, tasks_of,
 };
 
 use crate::column::{Builder, wider_than};
@@ -17,6 +18,9 @@ use crate::{flatgeobuf, geopackage, shapefile};
 
 /// Decoding a chunk holds its bytes, its columns, and those again while they grow.
 const WORK_FACTOR: usize = 3;
+/// What is kept of each file, and of each of its columns.
+const LAYER_BYTES: usize = 1000;
+const COLUMN_BYTES: usize = 250;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -63,7 +67,7 @@ impl VectorSource {
         storage: &Storage,
         context: &Context,
     ) -> Result<Self> {
-        let mut crss = KnownCrss::default();
+        let (mut crss, mut kept) = (KnownCrss::default(), Kept::new(inputs.len(), &context.memory));
         let settled = options.schema.as_deref().map(primary_geometry).transpose()?.flatten();
         let mut geometry_name = settled.map(|(name, _)| name);
         let mut open = |kind: Kind, input: &Input| {
@@ -87,7 +91,11 @@ impl VectorSource {
                     .zip(types)
                     .for_each(|((_, declared), found)| *declared = found);
             }
-            File::new(input, layer, description, options, context)?.fitted_to_head(context)
+            let mut file = File::new(input, layer, description, options, context)?.fitted_to_head(context)?;
+            if let Some((_, field)) = &mut file.geometry {
+                *field = kept.schema(&Schema::new([field.clone()]).into())?.fields()[0].clone();
+            }
+            kept.add(LAYER_BYTES + file.columns.len() * COLUMN_BYTES).map(|()| file)
         };
         let files = inputs.iter().map(|(kind, input)| {
             catch_panic(|| open(*kind, input)).map_err(|error| error.in_file(input.name()))
@@ -241,7 +249,9 @@ impl File {
 
 impl Source for VectorSource {
     fn schemas(&self) -> Vec<SchemaRef> {
-        self.files.iter().map(File::schema).collect()
+        let mut distinct = HashMap::new();
+        let shared = |schema: SchemaRef| SchemaRef::clone(distinct.entry(schema.clone()).or_insert(schema));
+        self.files.iter().map(File::schema).map(shared).collect()
     }
 
     fn extent(&self, file: usize, column: &str) -> Option<Bbox> {

@@ -25,6 +25,8 @@ const EXACT_INTEGERS: u64 = 1 << 53;
 pub struct Node {
     rule: Arc<Rule>,
     depth: usize,
+    rows: usize,
+    /// It ends at the last null.
     valid: NullBufferBuilder,
     /// How many rows had the key, and how many of those had `null` for it.
     present: usize,
@@ -75,18 +77,19 @@ impl Values {
 impl Node {
     pub fn new(rule: Arc<Rule>, depth: usize) -> Self {
         let (values, valid) = (Values::new(rule.expect, &rule, depth), NullBufferBuilder::new(0));
-        Self { rule, depth, valid, present: 0, nulls: 0, values }
+        Self { rule, depth, rows: 0, valid, present: 0, nulls: 0, values }
     }
 
     #[inline]
     pub fn rows(&self) -> usize {
-        self.valid.len()
+        self.rows
     }
 
     /// Adds nulls up to `rows`.
     pub fn pad(&mut self, rows: usize) {
         if rows > self.rows() {
-            self.valid.append_n_nulls(rows - self.rows());
+            self.valid.append_n_non_nulls(self.rows - self.valid.len());
+            self.valid.append_n_nulls(rows - std::mem::replace(&mut self.rows, rows));
         }
         match &mut self.values {
             Values::Null | Values::Object(_) => {}
@@ -115,14 +118,14 @@ impl Node {
             self.grow(reader.whole_value(start)?)?;
             reader.seek(start);
         }
-        self.valid.append_non_null();
+        self.rows += 1;
         Ok(())
     }
 
     /// Returns false, having added nothing, if the value does not fit the type so far.
     #[inline(always)]
     fn try_append(&mut self, reader: &mut Reader, peek: Peek) -> Result<bool, Flaw> {
-        let row = self.valid.len();
+        let row = self.rows;
         match (&mut self.values, peek) {
             (Values::Text(values), Peek::String) => match reader.known_str()? {
                 other if self.rule.expect == Expect::Feature && other != "Feature" => return Ok(false),
@@ -199,13 +202,8 @@ impl Node {
                     Peek::String => Expect::Text,
                     Peek::Array => Expect::List,
                     Peek::Object => Expect::Object,
-                    _ => {
-                        if is_float {
-                            Expect::Float
-                        } else {
-                            Expect::Integer
-                        }
-                    }
+                    _ if is_float => Expect::Float,
+                    _ => Expect::Integer,
                 };
                 Values::new(expect, &self.rule, self.depth)
             }
@@ -234,10 +232,10 @@ impl Node {
 
     /// The column, for so many rows, of which `objects` could have had its key. The values are left empty.
     pub fn take(&mut self, name: &str, rows: usize, objects: usize) -> (Field, ArrayRef) {
-        let (rows, nulls) = (rows.max(self.rows()), {
-            self.pad(rows.max(self.rows()));
-            self.valid.finish_cloned()
-        });
+        let rows = rows.max(self.rows);
+        self.pad(rows);
+        self.valid.append_n_non_nulls(rows - self.valid.len());
+        let nulls = self.valid.finish_cloned();
         let mut marks = Marks { null: self.nulls > 0, absent: self.present < objects, ..Marks::default() };
         let is_json = matches!(self.values, Values::Json(_));
         let array: ArrayRef = match std::mem::replace(&mut self.values, Values::Null) {

@@ -32,7 +32,31 @@ struct Child {
 #[derive(Default)]
 struct Guess {
     text: Vec<u8>,
+    /// The text's first bytes, and a mask for as many as it has.
+    head: u128,
+    mask: u128,
     child: Option<usize>,
+}
+
+impl Guess {
+    const HEAD: usize = size_of::<u128>();
+
+    fn set(&mut self, text: &[u8], child: Option<usize>) {
+        let (length, mut head, mut mask) = (text.len().min(Self::HEAD), [0; Self::HEAD], [0; Self::HEAD]);
+        head[..length].copy_from_slice(&text[..length]);
+        mask[..length].fill(u8::MAX);
+        text.clone_into(&mut self.text);
+        (self.head, self.mask, self.child) = (u128::from_le_bytes(head), u128::from_le_bytes(mask), child);
+    }
+
+    #[inline(always)]
+    fn starts(&self, rest: &[u8]) -> bool {
+        match (self.text.len(), rest.first_chunk()) {
+            (0, _) => false,
+            (..=Self::HEAD, Some(head)) => u128::from_le_bytes(*head) & self.mask == self.head,
+            _ => rest.starts_with(&self.text),
+        }
+    }
 }
 
 impl Object {
@@ -51,7 +75,7 @@ impl Object {
         let (mut last, mut fits): (Option<usize>, _) = (None, true);
         loop {
             let (at, guess) = (reader.at(), last.map_or(&self.first, |last| &self.children[last].next));
-            let next = if !guess.text.is_empty() && reader.text[at..].starts_with(&guess.text) {
+            let next = if guess.starts(&reader.text[at..]) {
                 reader.seek(at + guess.text.len());
                 guess.child
             } else {
@@ -114,9 +138,7 @@ impl Object {
             }
         };
         let guess = last.map_or(&mut self.first, |last| &mut self.children[last].next);
-        guess.text.clear();
-        guess.text.extend_from_slice(if *fits { &reader.text[start..reader.at()] } else { &[] });
-        guess.child = child;
+        guess.set(if *fits { &reader.text[start..reader.at()] } else { &[] }, child);
         Ok(child)
     }
 

@@ -8,8 +8,10 @@ use arrow_schema::{DataType, Field, Schema};
 use marquet_flow::{Context, Error, Position, Result, Task, catch_panic};
 use marquet_store::Input;
 use marquet_table::{Hints, Morsel, Origin, RowNumbers, is_native_encoding, native_to_wkb};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy};
+use parquet::arrow::arrow_reader::{
+    ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
+};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::{ConvertedType, Type};
 use parquet::file::metadata::ColumnChunkMetaData;
 
@@ -17,6 +19,7 @@ use super::footer::Footer;
 use super::leaves::wanted_leaves;
 use super::pages::{Pages, Part};
 use super::ranges::{Ranges, merged};
+use super::unzstd::WholeGroup;
 use crate::from_parquet;
 
 const MORSEL_BYTES: usize = 2 << 20;
@@ -157,8 +160,36 @@ impl FileReader {
         let reservation =
             context.reserve_morsel(needed.min(share), ahead, "reading one of its row groups")?;
         context.progress.row_groups_read.add(1);
-        let ranges = Ranges::new(&self.input, ranges, window as u64, context);
+        let ranges = Ranges::new(&self.input, ranges, window as u64, self.part(group).is_some(), context);
         Ok(Task::stream(reservation, allowance, self.morsels(group, ranges, morsel_rows)?))
+    }
+
+    fn batches(
+        &self,
+        group: usize,
+        ranges: &Ranges,
+        rows: usize,
+    ) -> parquet::errors::Result<ParquetRecordBatchReader> {
+        let (metadata, stored) = (self.footer.metadata(), self.footer.reader.parquet_schema());
+        let mask = ProjectionMask::leaves(stored, self.leaves.iter().copied());
+        let Some((part, pages)) = self.part(group).zip(self.pages.as_ref()) else {
+            let levels =
+                parquet_to_arrow_field_levels(stored, mask, Some(self.footer.reader.schema().fields()))?;
+            let whole = WholeGroup { metadata, group: metadata.row_group(group), ranges };
+            let rows = rows.min(self.rows(group));
+            return ParquetRecordBatchReader::try_new_with_row_groups(&levels, &whole, rows, None);
+        };
+        ParquetRecordBatchReaderBuilder::new_with_metadata(ranges.clone(), pages.reader.clone())
+            .with_row_selection(RowSelection::from_consecutive_ranges(
+                part.rows.iter().cloned(),
+                self.rows(group),
+            ))
+            // The other policy decodes across gaps, whose pages were not fetched.
+            .with_row_selection_policy(RowSelectionPolicy::Selectors)
+            .with_row_groups(vec![group])
+            .with_projection(mask)
+            .with_batch_size(rows)
+            .build()
     }
 
     fn morsels(
@@ -167,24 +198,8 @@ impl FileReader {
         ranges: Ranges,
         morsel_rows: usize,
     ) -> Result<impl Iterator<Item = Result<Morsel>> + use<>> {
-        let (part, metadata) = (self.part(group), self.pages.as_ref().filter(|_| self.part(group).is_some()));
-        let metadata = metadata.map_or(&self.footer.reader, |pages| &pages.reader).clone();
-        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(ranges.clone(), metadata);
-        if let Some(part) = part {
-            // The other policy decodes across gaps, whose pages were not fetched.
-            let selection =
-                RowSelection::from_consecutive_ranges(part.rows.iter().cloned(), self.rows(group));
-            builder = builder
-                .with_row_selection(selection)
-                .with_row_selection_policy(RowSelectionPolicy::Selectors);
-        }
-        let mask = ProjectionMask::leaves(builder.parquet_schema(), self.leaves.iter().copied());
-        let mut batches = builder
-            .with_row_groups(vec![group])
-            .with_projection(mask)
-            .with_batch_size(morsel_rows)
-            .build()
-            .map_err(from_parquet)?;
+        let (part, mut batches) =
+            (self.part(group), self.batches(group, &ranges, morsel_rows).map_err(from_parquet)?);
         let (file, name, footer, first_row) =
             (self.index, self.input.name().clone(), self.footer.clone(), self.first_rows[group]);
         let rows =

@@ -11,6 +11,7 @@ mod ranges;
 mod statistics;
 mod tail;
 mod thrift;
+mod unzstd;
 
 use std::sync::Arc;
 
@@ -18,16 +19,13 @@ use arrow_schema::SchemaRef;
 use marquet_flow::{Context, Reservation, Result, Tasks};
 use marquet_geo::Bbox;
 use marquet_store::Input;
-use marquet_table::{Hints, Morsel, Plan, Source, Split, tasks_of};
+use marquet_table::{Hints, Kept, Morsel, Plan, Source, Split, tasks_of};
 
 use self::bounds::file_extent;
 pub use self::facts::{Content, FileFacts, GroupFacts, facts};
 use self::footer::Footer;
 use self::group::FileReader;
 use self::tail::FILES_AT_ONCE;
-
-/// Files share one schema if it recurs within this many.
-const RECENT_FILES: usize = 16;
 
 pub struct ParquetSource {
     files: Vec<File>,
@@ -51,22 +49,17 @@ impl ParquetSource {
             input.seekable(context).map_err(|error| error.in_file(name))
         });
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
-        let (mut files, mut kept_bytes) = (Vec::<File>::new(), 0);
+        let (mut files, mut kept, mut footer_bytes) =
+            (Vec::new(), Kept::new(inputs.len(), &context.memory), 0);
         for (input, footer) in inputs.iter().zip(tail::decoded(inputs.clone(), Footer::decode, context)) {
             let footer = footer?;
-            let last_schema = files
-                .iter()
-                .rev()
-                .take(RECENT_FILES)
-                .map(|last| &last.schema)
-                .find(|last| **last == footer.schema);
             // A part of the share is left for page indexes.
-            kept_bytes += footer.bytes;
-            let may_keep = kept_bytes <= context.memory.read_ahead.capacity() / 4 * 3;
+            footer_bytes += footer.bytes;
+            let may_keep = footer_bytes <= context.memory.read_ahead.capacity() / 4 * 3;
             let memory = may_keep.then(|| context.memory.read_ahead.charge(footer.bytes));
             files.push(File {
                 input: input.clone(),
-                schema: last_schema.unwrap_or(&footer.schema).clone(),
+                schema: kept.schema(&footer.schema)?,
                 extents: footer
                     .geometries
                     .iter()

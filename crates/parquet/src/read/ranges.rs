@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
 use marquet_flow::{Context, Error, Result};
@@ -37,12 +38,18 @@ pub fn merged(mut ranges: Vec<Range<u64>>, is_remote: bool) -> Vec<Range<u64>> {
 
 /// Sorted ranges of a file, each read from front to back through a window.
 #[derive(Clone)]
-pub struct Ranges(Arc<Shared>);
+pub struct Ranges {
+    shared: Arc<Shared>,
+    /// From the last page header that was read.
+    page_size: Arc<AtomicUsize>,
+}
 
 struct Shared {
     input: Input,
     context: Context,
     window_bytes: u64,
+    /// With a page index, the crate asks for each page together with its header.
+    is_indexed: bool,
     parts: Vec<(Range<u64>, Mutex<Window>)>,
     failure: Mutex<Option<Error>>,
 }
@@ -56,7 +63,13 @@ struct Window {
 
 impl Ranges {
     /// Starts to fetch the first `window_bytes` of each range.
-    pub fn new(input: &Input, mut ranges: Vec<Range<u64>>, window_bytes: u64, context: &Context) -> Self {
+    pub fn new(
+        input: &Input,
+        mut ranges: Vec<Range<u64>>,
+        window_bytes: u64,
+        is_indexed: bool,
+        context: &Context,
+    ) -> Self {
         ranges.sort_by_key(|range| range.start);
         let part = |range: Range<u64>| {
             let next = Some(
@@ -66,35 +79,46 @@ impl Ranges {
             (range, Mutex::new(window))
         };
         let parts = ranges.into_iter().map(part).collect();
-        Self(Arc::new(Shared {
+        let shared = Arc::new(Shared {
+            is_indexed,
             input: input.clone(),
             context: context.clone(),
             window_bytes,
             parts,
             failure: Mutex::default(),
-        }))
+        });
+        Self { shared, page_size: Arc::default() }
+    }
+
+    pub fn for_one_column(&self) -> Self {
+        Self { shared: self.shared.clone(), page_size: Arc::default() }
+    }
+
+    pub fn declared_page_size(&self) -> usize {
+        self.page_size.load(Relaxed)
     }
 
     /// Why a read failed. The crate turns our errors into text on their way through it.
     pub fn failure(&self) -> Option<Error> {
-        self.0.failure.lock().take()
+        self.shared.failure.lock().take()
     }
 
     fn remember(&self, error: Error) -> ParquetError {
-        ParquetError::General(self.0.failure.lock().insert(error).to_string())
+        ParquetError::General(self.shared.failure.lock().insert(error).to_string())
     }
 
     /// No footer says how large the largest page is.
     fn check_page(&self, header: u64) -> Result<()> {
-        let memory = &self.0.context.memory;
+        let memory = &self.shared.context.memory;
         let size = page_size(&self.at_least(header, SHORTEST_HEADER)?);
+        self.page_size.store(size.unwrap_or_default(), Relaxed);
         let too_large = size.filter(|size| *size as u64 > memory.limit().0 / 2);
         too_large.map_or(Ok(()), |size| Err(memory.morsels.refusal(size, "one of its pages")))
     }
 
     /// At least `length` bytes from `start`.
     fn at_least(&self, start: u64, length: usize) -> Result<Bytes> {
-        let Shared { input, context, window_bytes, parts, .. } = &*self.0;
+        let Shared { input, context, window_bytes, parts, .. } = &*self.shared;
         let end = start.saturating_add(length as u64);
         let part = parts[..parts.partition_point(|(range, _)| range.start <= start)]
             .last()
@@ -123,7 +147,7 @@ impl Ranges {
 
 impl Length for Ranges {
     fn len(&self) -> u64 {
-        self.0.input.file().size.unwrap_or_default()
+        self.shared.input.file().size.unwrap_or_default()
     }
 }
 
@@ -135,7 +159,9 @@ impl ChunkReader for Ranges {
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        self.at_least(start, length).map(|bytes| bytes.slice(..length)).map_err(|error| self.remember(error))
+        let checked = if self.shared.is_indexed { self.check_page(start) } else { Ok(()) };
+        let bytes = checked.and_then(|()| self.at_least(start, length));
+        bytes.map(|bytes| bytes.slice(..length)).map_err(|error| self.remember(error))
     }
 }
 

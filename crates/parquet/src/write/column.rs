@@ -17,7 +17,7 @@ use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter, Trac
 use parquet::schema::types::SchemaDescPtr;
 
 use super::compress::Compressor;
-use super::encode::{Chunk, LeafEncoder, PAGE_BYTES, PAGE_ROWS};
+use super::encode::{Chunk, LeafEncoder, Nesting, PAGE_BYTES, PAGE_ROWS};
 use super::footer::WrittenChunk;
 use super::layout::{Column, Role};
 use super::spilled::Pages;
@@ -30,13 +30,8 @@ pub enum Rows {
 }
 
 pub enum ColumnEncoder {
-    /// One leaf, or the four of a covering.
     Ours(Vec<LeafEncoder>),
-    General {
-        writers: Vec<ArrowColumnWriter>,
-        field: FieldRef,
-        schema: SchemaDescPtr,
-    },
+    General { writers: Vec<ArrowColumnWriter>, field: FieldRef, schema: SchemaDescPtr },
 }
 
 pub enum EncodedColumn {
@@ -46,20 +41,7 @@ pub enum EncodedColumn {
 
 impl ColumnEncoder {
     pub fn new(column: &Column, rows: usize, compressor: &Compressor, pages: &Pages) -> Result<Self> {
-        let (data_type, is_opaque) = match column.role {
-            Role::Covering { .. } => (&DataType::Float32, false),
-            Role::Children { .. } => (column.field.data_type(), false),
-            Role::Values { is_geometry, .. } => (column.field.data_type(), is_geometry),
-        };
-        let leaves = column.schema.columns().iter().map(|leaf| {
-            LeafEncoder::new(
-                data_type,
-                Chunk::new(leaf.clone(), compressor.clone(), pages.clone()),
-                rows,
-                is_opaque,
-            )
-        });
-        if let Some(leaves) = leaves.collect() {
+        if let Some(leaves) = Self::ours(column, rows, compressor, pages) {
             return Ok(Self::Ours(leaves));
         }
         let properties = WriterProperties::builder()
@@ -87,14 +69,44 @@ impl ColumnEncoder {
         })
     }
 
+    fn ours(
+        column: &Column,
+        rows: usize,
+        compressor: &Compressor,
+        pages: &Pages,
+    ) -> Option<Vec<LeafEncoder>> {
+        let data_type = column.field.data_type();
+        // Leaves differ too much for one trial to speak for them all.
+        let is_mixed = data_type.is_nested() && !matches!(column.role, Role::Covering { .. });
+        let compressor = if is_mixed { compressor.without_trial() } else { compressor.clone() };
+        let chunks = column
+            .schema
+            .columns()
+            .iter()
+            .map(|leaf| Chunk::new(leaf.clone(), compressor.clone(), pages.clone()));
+        match column.role {
+            Role::Covering { .. } => {
+                chunks.map(|chunk| LeafEncoder::new(&DataType::Float32, chunk, rows, false)).collect()
+            }
+            Role::Values { is_geometry: true, .. } => {
+                chunks.map(|chunk| LeafEncoder::new(data_type, chunk, rows, true)).collect()
+            }
+            _ => chunks
+                .zip(Nesting::leaves(&column.field))
+                .map(|(chunk, (nesting, leaf))| LeafEncoder::within(nesting, leaf, chunk, rows))
+                .collect(),
+        }
+    }
+
     pub fn write(&mut self, rows: Rows) -> Result<()> {
         match (self, rows) {
             (_, Rows::Arrays(slices)) if slices.is_empty() => Ok(()),
-            (Self::Ours(leaves), Rows::Arrays(slices)) => leaves[0].write(slices),
-            (Self::Ours(leaves), Rows::Boxes(boxes)) => leaves
-                .iter_mut()
-                .zip(covering(&boxes))
-                .try_for_each(|(leaf, corner)| leaf.write(vec![corner])),
+            (Self::Ours(leaves), Rows::Arrays(slices)) => {
+                leaves.iter_mut().try_for_each(|leaf| leaf.write(&slices))
+            }
+            (Self::Ours(leaves), Rows::Boxes(boxes)) => {
+                leaves.iter_mut().zip(covering(&boxes)).try_for_each(|(leaf, corner)| leaf.write(&[corner]))
+            }
             (Self::General { writers, field, .. }, Rows::Arrays(slices)) => {
                 // Joined, so that pages do not depend on where the slices end.
                 let array = concat(&slices.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;

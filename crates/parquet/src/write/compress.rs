@@ -62,6 +62,10 @@ impl Compressor {
         }
     }
 
+    pub fn without_trial(&self) -> Self {
+        Self { level: Some(self.level()), ..self.clone() }
+    }
+
     fn level(&self) -> i32 {
         self.level.unwrap_or(match self.codec {
             Codec::Gzip => 6,

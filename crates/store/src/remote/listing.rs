@@ -62,7 +62,7 @@ impl Client {
         while let Some(listing) = listings.pop_front() {
             let ListResult { common_prefixes, objects, .. } = listing.wait()?;
             // A listing that was cut off is refused here.
-            context.memory.hold_files(objects.len())?;
+            context.memory.hold_files(objects.len(), 0)?;
             keys += common_prefixes.len() + objects.len();
             for directory in common_prefixes {
                 if let Some(path) = below(&directory).filter(|path| search.enters(path)) {
@@ -78,7 +78,7 @@ impl Client {
                     .files
                     .push((path, FileRef { location, size: Some(object.size), version: object.e_tag }));
             }
-            context.memory.hold_files(found.files.len())?;
+            context.memory.hold_files(found.files.len(), 0)?;
         }
         found.requests =
             Requests { is_one_response: prefixes.len() == 1 && keys < PAGE_KEYS, prefixes, levels };

@@ -34,9 +34,7 @@ pub fn append_bits(bits: &BooleanBuffer, out: &mut Vec<u8>) {
 
 /// The levels of a flat, nullable column. Arrow's validity bitmap already is their bit-packed form.
 pub fn definition_levels(nulls: Option<&NullBuffer>, rows: usize, out: &mut Vec<u8>) {
-    let start = out.len();
-    out.extend_from_slice(&[0; 4]);
-    match nulls.filter(|nulls| nulls.null_count() > 0) {
+    with_length(out, |out| match nulls.filter(|nulls| nulls.null_count() > 0) {
         Some(nulls) if nulls.null_count() < rows => {
             varint((rows.div_ceil(8) as u64) << 1 | 1, out);
             append_bits(nulls.inner(), out);
@@ -45,7 +43,20 @@ pub fn definition_levels(nulls: Option<&NullBuffer>, rows: usize, out: &mut Vec<
             varint((rows as u64) << 1, out);
             out.push(u8::from(all_or_none.is_none()));
         }
+    });
+}
+
+/// Levels up to `most`. None are stored if that is 0.
+pub fn levels(levels: &mut Vec<u32>, most: u32, out: &mut Vec<u8>) {
+    if most > 0 {
+        with_length(out, |out| hybrid(levels, width_of(most.into()), out));
     }
+}
+
+fn with_length(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    out.extend_from_slice(&[0; 4]);
+    write(out);
     let length = (out.len() - start - 4) as u32;
     out[start..start + 4].copy_from_slice(&length.to_le_bytes());
 }
@@ -106,6 +117,12 @@ impl BitWriter<'_> {
 pub fn dictionary_indexes(indexes: &mut Vec<u32>, entries: usize, out: &mut Vec<u8>) {
     let width = width_of(entries.saturating_sub(1) as u64).max(1);
     out.push(width as u8);
+    hybrid(indexes, width, out);
+}
+
+/// It pads `indexes`.
+#[inline(always)]
+fn hybrid(indexes: &mut Vec<u32>, width: usize, out: &mut Vec<u8>) {
     let length = indexes.len();
     indexes.resize(length.next_multiple_of(8), indexes.last().copied().unwrap_or(0));
     let groups = indexes.as_chunks::<8>().0;

@@ -39,10 +39,12 @@ struct Stored {
     uncompressed_bytes: usize,
 }
 
-struct PageFacts {
-    rows: usize,
-    nulls: usize,
-    encoded: Encoded,
+pub(super) struct PageFacts {
+    pub rows: usize,
+    /// One for each value, null and empty list.
+    pub levels: usize,
+    pub nulls: usize,
+    pub encoded: Encoded,
 }
 
 impl Chunk {
@@ -54,8 +56,9 @@ impl Chunk {
         self.column.physical_type()
     }
 
-    pub(super) fn is_nullable(&self) -> bool {
-        self.column.max_def_level() > 0
+    /// Of repetition, and of definition.
+    pub(super) fn most_levels(&self) -> (usize, usize) {
+        (self.column.max_rep_level() as usize, self.column.max_def_level() as usize)
     }
 
     pub fn bytes(&self) -> usize {
@@ -78,24 +81,18 @@ impl Chunk {
         })
     }
 
-    pub(super) fn add_page(
-        &mut self,
-        bytes: &[u8],
-        rows: usize,
-        nulls: usize,
-        encoded: Encoded,
-    ) -> Result<()> {
+    pub(super) fn add_page(&mut self, bytes: &[u8], facts: PageFacts) -> Result<()> {
         let page = Page::DataPage {
             buf: Bytes::new(),
-            num_values: rows as u32,
-            encoding: encoded.encoding,
+            num_values: facts.levels as u32,
+            encoding: facts.encoded.encoding,
             def_level_encoding: Encoding::RLE,
             rep_level_encoding: Encoding::RLE,
             statistics: None,
         };
         let page = self.stored(page, bytes)?;
         self.pages.push(page);
-        self.facts.push(PageFacts { rows, nulls, encoded });
+        self.facts.push(facts);
         Ok(())
     }
 
@@ -135,7 +132,7 @@ impl Chunk {
             .set_compression(self.compressor.compression()?)
             .set_encodings(encodings.iter().map(|pages| pages.encoding).chain([Encoding::RLE]).collect())
             .set_page_encoding_stats(encodings)
-            .set_num_values(self.facts.iter().map(|facts| facts.rows as i64).sum())
+            .set_num_values(self.facts.iter().map(|facts| facts.levels as i64).sum())
             .set_total_compressed_size(specs.iter().map(|spec| spec.compressed_size as i64).sum())
             .set_total_uncompressed_size(specs.iter().map(|spec| spec.uncompressed_size as i64).sum())
             .set_dictionary_page_offset((specs.len() > data_pages.len()).then_some(start))
@@ -167,13 +164,13 @@ impl Chunk {
     /// There is none if a page has values and no bounds.
     fn column_index(&self) -> Result<Option<ColumnIndexMetaData>> {
         let mut index = ColumnIndexBuilder::new(self.column.physical_type());
-        for PageFacts { rows, nulls, encoded } in &self.facts {
+        for PageFacts { levels, nulls, encoded, .. } in &self.facts {
             let (min, max) = match &encoded.bounds {
                 Some(Bounds { min, max, .. }) => (min.clone(), max.clone()),
-                None if nulls == rows => Default::default(),
+                None if nulls == levels => Default::default(),
                 None => return Ok(None),
             };
-            index.append(nulls == rows, min, max, *nulls as i64, encoded.nans.map(|nans| nans as i64));
+            index.append(nulls == levels, min, max, *nulls as i64, encoded.nans.map(|nans| nans as i64));
         }
         index.build().map(Some).map_err(from_parquet)
     }

@@ -1,9 +1,10 @@
-//! Our own encoders for flat columns of the common types. They take Arrow's buffers as they are, where the
+//! Our own encoders for leaves of the common types. They take Arrow's buffers as they are, where the
 //! parquet crate's writer, which is the reference and handles every other column, works value by value.
 
 mod bits;
 mod chunk;
 mod dictionary;
+mod nesting;
 mod numbers;
 mod strings;
 
@@ -20,6 +21,8 @@ use marquet_table::{logical_bytes, rows_within};
 use parquet::basic::{Encoding, Type};
 
 pub use self::chunk::Chunk;
+use self::chunk::PageFacts;
+pub use self::nesting::Nesting;
 use self::numbers::Numbers;
 use self::strings::Strings;
 
@@ -49,6 +52,9 @@ trait Values: Send {
     /// Appends the values of `page` that are not null to `out`.
     fn encode(&mut self, page: &dyn Array, out: &mut Vec<u8>) -> Encoded;
 
+    /// Says about how many values the group has, which counts until the first of them is encoded.
+    fn expect(&mut self, _values: usize) {}
+
     /// Offers the values of an Arrow dictionary, whose order readers take for that of the categories.
     fn set_categories(&mut self, _categories: &dyn Array) {}
 
@@ -68,6 +74,9 @@ pub struct LeafEncoder {
     values: Box<dyn Values>,
     /// The type that pages are cast to first, if it is not their own.
     stored_as: Option<DataType>,
+    /// `None` if the pages are the leaf's own values.
+    nesting: Option<Nesting>,
+    rows: usize,
     chunk: Chunk,
     page: Vec<u8>,
 }
@@ -94,25 +103,46 @@ impl LeafEncoder {
             _ => return None,
         };
         let stored_as = Some(stored_as).filter(|stored_as| stored_as != data_type);
-        Some(Self { values, stored_as, chunk, page: Vec::new() })
+        Some(Self { values, stored_as, nesting: None, rows, chunk, page: Vec::new() })
     }
 
-    /// Encodes consecutive slices. Pages are cut by the rows alone, wherever the slices end.
-    pub fn write(&mut self, slices: Vec<ArrayRef>) -> Result<()> {
-        let stored = |slice: ArrayRef| {
-            self.stored_as.as_ref().map_or(Ok(slice.clone()), |stored_as| cast(&slice, stored_as))
-        };
-        if let Some(first) = slices.first().and_then(|first| first.as_any_dictionary_opt()) {
-            self.values.set_categories(&stored(first.values().clone())?);
+    /// The same for a leaf of a column that may be nested.
+    pub fn within(nesting: Nesting, data_type: &DataType, chunk: Chunk, rows: usize) -> Option<Self> {
+        let is_ours =
+            nesting.most_levels() == chunk.most_levels() && !matches!(data_type, DataType::Dictionary(..));
+        let leaf = Self::new(data_type, chunk, rows, false)?;
+        if nesting.is_flat() {
+            Some(leaf)
+        } else {
+            is_ours.then_some(Self { nesting: Some(nesting), ..leaf })
         }
-        let mut slices = slices.into_iter().map(stored).collect::<Result<VecDeque<_>, _>>()?;
+    }
+
+    fn stored(&self, values: &ArrayRef) -> Result<ArrayRef> {
+        Ok(self.stored_as.as_ref().map_or(Ok(values.clone()), |stored_as| cast(values, stored_as))?)
+    }
+
+    /// Encodes consecutive slices of the column. Pages are cut by the rows alone, wherever the slices end.
+    pub fn write(&mut self, slices: &[ArrayRef]) -> Result<()> {
+        if let Some(first) = slices.first().and_then(|first| first.as_any_dictionary_opt()) {
+            self.values.set_categories(&self.stored(first.values())?);
+        }
+        let own =
+            |slice| self.nesting.as_ref().map_or_else(|| self.stored(slice), |nesting| nesting.alone(slice));
+        let mut slices = slices.iter().map(own).collect::<Result<VecDeque<_>>>()?;
         while let Some(page) = take_page(&mut slices)? {
             self.page.clear();
-            if self.chunk.is_nullable() {
-                bits::definition_levels(page.nulls(), page.len(), &mut self.page);
+            let (rows, mut levels, mut values) = (page.len(), page.len(), page.clone());
+            if let Some(nesting) = &self.nesting {
+                (levels, values) = nesting.write_levels(&page, &mut self.page)?;
+                values = self.stored(&values)?;
+                self.values.expect(self.rows * values.len() / rows);
+            } else if self.chunk.most_levels().1 > 0 {
+                bits::definition_levels(page.nulls(), rows, &mut self.page);
             }
-            let encoded = self.values.encode(&page, &mut self.page);
-            self.chunk.add_page(&self.page, page.len(), page.null_count(), encoded)?;
+            let encoded = self.values.encode(&values, &mut self.page);
+            let nulls = levels - values.len() + values.null_count();
+            self.chunk.add_page(&self.page, PageFacts { rows, levels, nulls, encoded })?;
         }
         self.page = Vec::new();
         Ok(())

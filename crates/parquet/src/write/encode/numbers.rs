@@ -115,6 +115,12 @@ impl<T: Number> Values for Numbers<T> {
         )
     }
 
+    fn expect(&mut self, values: usize) {
+        if !self.is_decided {
+            self.rows = values;
+        }
+    }
+
     fn held_bytes(&self) -> usize {
         self.interner.as_ref().map_or(0, Interner::bytes)
     }

@@ -190,6 +190,12 @@ impl Values for Strings {
         Encoded { encoding, bounds, nans: None, text_bytes: Some(values.all_bytes().len() as u64) }
     }
 
+    fn expect(&mut self, values: usize) {
+        if !self.is_decided {
+            self.rows = values;
+        }
+    }
+
     fn held_bytes(&self) -> usize {
         let of = |held: &Dictionary| held.interner.bytes() + held.page.len() + size_of_val(&held.ends[..]);
         self.dictionary.as_ref().map_or(0, of)
