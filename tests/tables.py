@@ -38,6 +38,8 @@ def of_every_type(rows, seed):
         "instant": pa.array(counter * 1000, pa.timestamp("ns", "Europe/Oslo")),
         "clock": pa.array(counter, pa.time64("us")),
         "money": pa.array([Decimal(int(value)) / 100 for value in noise % 10**6], pa.decimal128(12, 2)),
+        "wide": pa.array([Decimal(int(value)) / 1000 for value in noise], pa.decimal128(24, 3)),
+        "price": pa.array([Decimal(int(value)) / 100 for value in noise >> 40], pa.decimal128(9, 2)),
         "list": pa.array([[{"x": float(index), "s": None}] * (index % 3) for index in range(rows)]),
         "map": pa.array([[("k", index)] for index in range(rows)], pa.map_(pa.string(), pa.int64())),
     }
@@ -56,6 +58,9 @@ def nested(rows, seed):
     leaves = [
         (pa.int64(), lambda: draw.randrange(1 << draw.choice([3, 60]))),
         (pa.int8(), lambda: draw.randrange(100)),
+        (pa.uint64(), lambda: draw.getrandbits(64)),
+        (pa.decimal128(12, 2), lambda: Decimal(draw.randrange(-999, 999)) / 100),
+        (pa.list_(pa.float32(), 2), lambda: [0.5, draw.randrange(9)]),
         (pa.float64(), draw.random),
         (pa.bool_(), lambda: draw.random() < 0.5),
         (pa.string(), lambda: draw.choice(["", "a", "é" * 40])),

@@ -120,6 +120,15 @@ def test_the_record_survives_compaction_in_a_bucket(api, plan, bucket):
     assert_same(plan(2, 4), marquet.scan(f"{bucket.url}/").to_arrow())
 
 
+def test_a_day_that_is_deleted_after_compaction_is_fetched_again(api, plan):
+    for stations in [1, 2]:
+        download(api, plan(stations, 3))
+    ok("convert gnss/ gnss/ --overwrite --partition-by year,month,day")
+    shutil.rmtree("gnss/year=2025/month=7/day=21")
+    assert len(download(api, plan(2, 3))) == 2 and not download(api, plan(2, 3))
+    assert_same(plan(2, 3))
+
+
 def test_an_async_plan_is_awaited_and_a_failure_keeps_the_whole_days(api, plan):
     async def run():
         async with AsyncEarthScopeClient() as client:

@@ -127,3 +127,10 @@ def test_columns_no_geometry_and_limit():
     assert table.column_names == ["id", "name"]
     assert b"geo" not in pq.read_metadata("out.parquet").metadata
     fails("extract in.parquet x.parquet --columns nmae", 'Did you mean "name"')
+
+
+def test_a_box_in_another_order_is_refused_or_named():
+    source = write("in.csv", "lon,lat\n-122,37.5\n0,37.5\n")
+    fails(f"convert {source} out.parquet --bbox -122.5,-121.7,37.2,38", "latitude beyond 90", code=2)
+    assert "359.2° wide" in notes(converted(source, "--bbox -121.7,37.2,-122.5,38")[1])["wide_box"]["message"]
+    assert ok(f"extract {source} --bbox -123,37,-121,38 --explain")["files_total"] == 1

@@ -286,3 +286,11 @@ def test_items_without_assets_keep_the_key_beside_others_and_a_box_stays_whole()
     ok(f"convert {lines('in.json', records)} out/ --partition-by collection")
     assert_equal(back("out"), records)
     fails("convert in.json bad.ndjson --exclude-columns bbox.xmin", "corners")
+
+
+def test_a_time_without_a_zone_makes_text_with_a_warning():
+    source = lines("in.ndjson", [item(0), item(1, {"datetime": "2024-01-01T00:00:00"})])
+    table, summary = converted(source)
+    assert table["datetime"].type == pa.string() and notes(summary)["time_as_text"]["warning"]
+    assert ok("inspect out.parquet")["geometry"][0]["covering"] == covering("out.parquet") == "bbox"
+    fails(f"convert {source} other.parquet --type datetime=timestamptz", "item-1")

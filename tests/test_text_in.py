@@ -195,3 +195,12 @@ def test_a_bad_row_beyond_the_limit_does_not_matter():
         ok(f"convert {write('in.csv', 'a,b' + chr(10) + '1,2' + chr(10) + '3')} out.parquet --limit 1")["rows_written"]
         == 1
     )
+
+
+def test_many_threads_read_compressed_text_alike_and_notice_a_cut():
+    rows = "".join(f"{row},{row * 2654435761 % 2**61:x}\n" for row in range(300_000))
+    whole = gzip.compress(f"id,key\n{rows}late,z\n".encode(), 1)
+    write("in.csv.gz", whole)
+    assert converted("in.csv.gz", "--threads 8")[0].equals(converted("in.csv.gz", "--threads 1")[0])
+    write("in.csv.gz", whole[:-9])
+    fails("convert in.csv.gz other.parquet --threads 8", "in.csv.gz", "cut short")

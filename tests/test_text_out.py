@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.command import converted, notes, ok, run, write
+from tests.command import converted, fails, notes, ok, run, write
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.csv.gz", "t.tsv.zst"])
@@ -57,3 +57,9 @@ def test_geometry_is_wkt():
     assert (
         run("convert in.csv - --wkt wkt").stdout == b'geometry,n\n"LINESTRING Z (1 2 3, 4 5 6)",1\nPOINT EMPTY,2\n,3\n'
     )
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.ndjson"])
+def test_an_infinite_date_is_refused_with_its_file_and_column(output):
+    duckdb.sql("copy (select 'infinity'::date as until) to 'in.parquet'")
+    fails(f"convert in.parquet {output}", "in.parquet", '"until"', "--exclude-columns")

@@ -8,7 +8,7 @@ from bench.harness import MB, PEERS_PYTHON, Call, Comparison, compare, made
 from bench.jobs.datasets import small_files
 
 TINY = 100
-LARGE = {"trips": 3_000_000, "places": 1_000_000, "rivers": 300_000}
+LARGE = {"trips": 3_000_000, "ledger": 3_000_000, "places": 1_000_000, "rivers": 300_000}
 # Each peer's name, its function, and whether it runs in the peers' own environment.
 Peer = tuple[str, str, bool]
 DUCKDB, POLARS, PYARROW = ((name, f"{name.lower()}.copy", False) for name in ["DuckDB", "Polars", "pyarrow"])
@@ -23,6 +23,7 @@ CONVERSIONS: list[tuple[str, str, str, list[Peer]]] = [
     ("trips", "ndjson", "parquet", ALL),
     ("trips", "arrow", "parquet", [POLARS, PYARROW]),
     ("trips", "parquet", "parquet", ALL),
+    ("ledger", "parquet", "parquet", ALL),
     ("places", "ndjson", "parquet", ALL),
     ("places", "json", "parquet", [DUCKDB, POLARS]),
     ("places", "parquet", "parquet", ALL),
@@ -33,6 +34,7 @@ CONVERSIONS: list[tuple[str, str, str, list[Peer]]] = [
     ("trips", "parquet", "csv.gz", [DUCKDB, POLARS]),
     ("trips", "parquet", "ndjson", [DUCKDB, POLARS]),
     ("trips", "parquet", "arrow", [POLARS, PYARROW]),
+    ("ledger", "parquet", "csv", ALL),
     ("places", "parquet", "ndjson", [DUCKDB, POLARS]),
     *(("rivers", "parquet", sink, WRITE_SHAPES) for sink in ["csv", "geojson"]),
 ]

@@ -73,7 +73,7 @@ def scale(name: str, job: Scaled, _: int) -> bool:
             once, often = (run(line, *flags) for line in lines)
             growth, peak = often.seconds / once.seconds, max(once.peak_rss, often.peak_rss) // MB
             claim = f"{often.seconds:.1f} s, {growth:.1f} times as long, in {peak} of {limit} MB"
-            is_whole = often.printed["rows_read"] == job.times * once.printed["rows_read"]
+            is_whole = often.printed["rows_written"] == job.times * once.printed["rows_written"]
             verdicts.append(verdict(claim, is_whole and peak < limit and growth <= MOST_GROWTH * job.times / 10))
         for line, limit in zip(lines, [256, MANY_THREADS_MB], strict=True):
             peak = run(line, "--threads", 32, "--memory", f"{limit}MB").peak_rss // MB

@@ -1,4 +1,4 @@
-"""Three tables of other shapes than those of the main jobs, and their copies in each format."""
+"""Tables of other shapes than those of the main jobs, and their copies in each format."""
 
 import gzip
 import shutil
@@ -35,6 +35,23 @@ def trips(path: str, rows: int) -> None:
         "is_shared": random.random(rows) < 0.02,
     }
     pl.DataFrame(columns).write_parquet(path)
+
+
+def ledger(path: str, rows: int) -> None:
+    """The types that pandas and warehouses write: categories, decimals, local times, singles and unsigned integers."""
+    random = np.random.default_rng(14)
+    words = vocabulary(random, 3000).unique(maintain_order=True).to_arrow().cast(pa.string())
+    cents = pa.array(random.lognormal(8, 2, rows).astype(int)).cast(pa.decimal128(19, 0))
+    columns = {
+        "id": np.arange(rows, dtype=np.uint64),
+        "booked": pa.array(10**15 + np.cumsum(random.integers(0, 10**7, rows)), pa.timestamp("us", "Europe/Oslo")),
+        "account": pa.DictionaryArray.from_arrays(random.integers(0, len(words), rows, np.int32), words),
+        "kind": pa.DictionaryArray.from_arrays(random.integers(0, 6, rows, np.int32), words[:6]),
+        "amount": cents.view(pa.decimal128(18, 2)),
+        "balance": cents.take(random.permutation(rows)).view(pa.decimal128(38, 4)),
+        "score": random.random(rows, np.float32),
+    }
+    pq.write_table(pa.table(columns), path)
 
 
 def places(path: str, rows: int) -> None:

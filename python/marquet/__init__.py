@@ -26,6 +26,8 @@ from marquet.errors import (
     UsageError,
 )
 
+extract = convert
+
 __version__ = VERSION
 __all__ = [
     "AccessError",
@@ -49,6 +51,7 @@ __all__ = [
     "check",
     "convert",
     "earthscope",
+    "extract",
     "inspect",
     "preflight",
     "prepare",

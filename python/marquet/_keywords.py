@@ -32,6 +32,8 @@ def keywords(options: Mapping[str, Any], *, prepares: bool = False) -> Keywords:
     schema = values.pop("schema") if hasattr(values.get("schema"), "__arrow_c_schema__") else None
     if hasattr(values.get("intersects"), "geom_type"):
         values |= _shape(values["intersects"], values)
+    if hasattr(values.get("bbox"), "geom_type"):
+        raise TypeError("bbox is four numbers; give a shape or a GeoDataFrame as intersects")
     added = values.get("add")
     if isinstance(added, Mapping) and not all(isinstance(each, str | int | float) for each in added.values()):
         raise TypeError("the values of add are SQL, such as \"DATE '2020-01-05'\"")

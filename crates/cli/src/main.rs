@@ -41,6 +41,9 @@ fn main() -> ExitCode {
 
 fn convert(Convert { paths, explain, scheduler, options }: Convert, report: &Report) -> Result<ExitCode> {
     let [inputs @ .., output] = &paths[..] else { unreachable!("clap requires a path") };
+    if inputs.is_empty() && explain {
+        return print(&start(&paths, options)?.explain(None)?, report).map(|()| ExitCode::SUCCESS);
+    }
     if inputs.is_empty() {
         return Err(Error::usage("give an input and an output").with_hint("The output - is standard output"));
     }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float64Type, Int64Type};
+use arrow_array::types::{Float32Type, Float64Type, Int64Type, UInt64Type};
 use arrow_array::{Array, ArrayRef};
 use arrow_cast::cast;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
@@ -11,7 +11,7 @@ use arrow_schema::{DataType, Field};
 use marquet_flow::{Error, Result};
 use marquet_geo::wkb_to_wkt;
 use marquet_table::json::{Encoder, Style};
-use marquet_table::{Geometry, spelled};
+use marquet_table::{Geometry, spelled, unspellable};
 
 /// Appends the value of a row that is not null.
 pub type Render<'a> = Box<dyn Fn(usize, &mut String) -> Result<()> + 'a>;
@@ -60,18 +60,28 @@ fn scalar(array: &dyn Array) -> Result<Render<'_>> {
             let numbers = array.as_primitive::<Float64Type>().values();
             each(move |row, out| out.push_str(zmij::Buffer::new().format(numbers[row])))
         }
-        integer if integer.is_integer() && *integer != DataType::UInt64 => {
+        DataType::Float32 => {
+            let numbers = array.as_primitive::<Float32Type>().values();
+            each(move |row, out| out.push_str(zmij::Buffer::new().format(numbers[row])))
+        }
+        DataType::UInt64 => {
+            let numbers = array.as_primitive::<UInt64Type>().values();
+            each(move |row, out| out.push_str(itoa::Buffer::new().format(numbers[row])))
+        }
+        integer if integer.is_integer() => {
             let numbers = cast(array, &DataType::Int64)?.as_primitive::<Int64Type>().values().clone();
             each(move |row, out| out.push_str(itoa::Buffer::new().format(numbers[row])))
         }
-        DataType::Date32 | DataType::Timestamp(..) if let Ok(text) = spelled(array) => {
+        DataType::Date32 | DataType::Timestamp(..) | DataType::Decimal128(..)
+            if let Ok(text) = spelled(array) =>
+        {
             each(move |row, out| out.push_str(text.value(row)))
         }
         // Value by value, so that an error has its row.
         _ => {
             let formatter =
                 ArrayFormatter::try_new(array, &const { FormatOptions::new().with_display_error(false) })?;
-            Box::new(move |row, out| Ok(formatter.value(row).write(out)?))
+            Box::new(move |row, out| formatter.value(row).write(out).map_err(unspellable))
         }
     })
 }

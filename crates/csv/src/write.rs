@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
-use arrow_array::Array;
 use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef};
+use arrow_cast::cast;
 use arrow_schema::{DataType, Schema};
 use marquet_flow::{Context, Result, Weigh};
 use marquet_store::Output;
@@ -46,16 +47,20 @@ pub fn text_sink(
 }
 
 fn format_rows(morsel: &Morsel, style: &Style) -> Result<String> {
-    let (batch, mut columns) = (&morsel.batch, Vec::new());
-    for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-        let is_text = field.data_type().is_string()
-            || matches!(field.data_type(), DataType::Dictionary(_, values) if values.is_string());
+    let batch = &morsel.batch;
+    let plain = |array: &ArrayRef| match array.data_type() {
+        DataType::Dictionary(_, values) if values.is_string() => cast(array, &DataType::Utf8),
+        other => cast(array, if other.is_string() { &DataType::Utf8 } else { other }),
+    };
+    let arrays = batch.columns().iter().map(plain).collect::<Result<Vec<_>, _>>()?;
+    let mut columns = Vec::new();
+    for (field, array) in batch.schema_ref().fields().iter().zip(&arrays) {
         columns.push((
             field.name(),
             renderer(field, array).map_err(|error| error.in_column(field.name()))?,
             array.logical_nulls().filter(|nulls| nulls.null_count() > 0),
             style.leaves_bare(array),
-            is_text,
+            array.data_type().is_string(),
         ));
     }
     let mut lines = Lines::new(style);

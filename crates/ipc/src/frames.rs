@@ -1,5 +1,6 @@
 //! Finds the messages of an IPC file or stream without decoding them.
 
+use std::collections::VecDeque;
 use std::io::Read;
 
 use arrow_buffer::Buffer;
@@ -7,11 +8,15 @@ use arrow_ipc::convert::try_fb_to_schema;
 use arrow_ipc::{Block, Message, root_as_footer, root_as_message};
 use arrow_schema::Schema;
 use marquet_flow::{Context, Error, Result};
-use marquet_store::{Input, Pass};
+use marquet_store::{Fetch, Input, Pass};
 
 pub const FILE_MAGIC: &[u8] = b"ARROW1";
 /// Every message starts with it.
 pub const STREAM_MAGIC: &[u8] = &[0xff; 4];
+
+/// What may be on its way from an object store.
+const BYTES_AHEAD: usize = 64 << 20;
+const MOST_FETCHES: usize = 32;
 
 pub type Frames = Box<dyn Iterator<Item = Result<Frame>> + Send>;
 
@@ -53,18 +58,31 @@ pub fn of_file(input: &Input, context: &Context) -> Result<(Schema, Frames)> {
     let blocks: Vec<Block> =
         footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten().copied().collect();
     let (input, context) = (input.clone(), context.clone());
-    let read = move |block: Block| {
+    let most_ahead =
+        if input.is_remote() { context.memory.read_ahead.capacity().min(BYTES_AHEAD) } else { 0 };
+    let fetch = move |block: Block| -> Result<_> {
         let (header, body) =
             (checked(block.metaDataLength(), &context)?, checked(block.bodyLength(), &context)?);
         let start = u64::try_from(block.offset()).map_err(|_| damaged())?;
-        let bytes = Buffer::from(input.fetch(start..start + (header + body) as u64, &context).wait()?);
+        Ok((header, input.fetch(start..start + (header + body) as u64, &context)))
+    };
+    let read = |fetch: Result<(usize, Fetch)>| {
+        let (header, fetch) = fetch?;
+        let bytes = Buffer::from(fetch.wait()?);
         let prefix = if bytes.starts_with(STREAM_MAGIC) { 8 } else { 4 };
         Ok(Frame {
             header: bytes.slice_with_length(prefix.min(header), header.saturating_sub(prefix)),
             body: bytes.slice(header),
         })
     };
-    Ok((try_fb_to_schema(footer.schema().ok_or_else(damaged)?)?, Box::new(blocks.into_iter().map(read))))
+    let largest = blocks.iter().map(|block| block.bodyLength() as usize).max().unwrap_or(0);
+    let (mut fetches, mut started) = (blocks.into_iter().map(fetch), VecDeque::new());
+    let at_once = (most_ahead / largest.max(1)).clamp(1, MOST_FETCHES);
+    let frames = std::iter::from_fn(move || {
+        started.extend(fetches.by_ref().take(at_once - started.len()));
+        started.pop_front().map(read)
+    });
+    Ok((try_fb_to_schema(footer.schema().ok_or_else(damaged)?)?, Box::new(frames)))
 }
 
 pub fn of_stream(input: &Input, pass: Pass, context: &Context) -> Result<(Schema, Frames)> {

@@ -11,7 +11,7 @@ use marquet_table::json::{OWN_BOX, Records, is_json_text};
 use crate::columns::{Place, place_of};
 
 /// The properties that STAC-GeoParquet readers expect as timestamps.
-const INSTANTS: [&str; 8] = [
+pub const INSTANTS: [&str; 8] = [
     "datetime",
     "start_datetime",
     "end_datetime",

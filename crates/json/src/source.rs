@@ -17,7 +17,7 @@ use crate::JsonSchemas;
 use crate::build::{Chunk, MOST_COLUMNS, Record};
 use crate::columns::{place_of, polished, with_id_named_as_in};
 use crate::read::{Chunks, Documents, Found, Search};
-use crate::rule::Rule;
+use crate::rule::{INSTANTS, Rule};
 
 /// Counts some of a morsel's rows.
 type CountRows = Arc<dyn Fn(&Morsel) -> usize + Send + Sync>;
@@ -189,6 +189,17 @@ impl JsonSource {
                 .and(schema.index_of(given.name()).map_err(Error::schema))
                 .map(drop)
         })?;
+        let is_untyped = |name: &&str| {
+            schema.field_with_name(name).is_ok_and(|field| field.data_type().is_string())
+                && self.options.types.iter().all(|given| given.name() != name)
+        };
+        for name in INSTANTS.into_iter().filter(|_| kind == Records::Items).filter(is_untyped) {
+            let message = format!(
+                "{name:?} is text, and compares as text, since not all its values are times with a zone; \
+                 --type {name}=timestamptz names the first that is not"
+            );
+            context.progress.warn("time_as_text", message);
+        }
         let crs = crs_of(found)?;
         let in_crs =
             |field: &Arc<Field>| match Geometry::of(field)?.filter(|geometry| geometry.details.primary) {

@@ -151,8 +151,10 @@ impl Plan {
     }
 
     fn spell(&self, morsel: &Morsel, is_first: bool) -> Result<String> {
-        let (parts, mut out) =
-            (self.parts(&morsel.batch)?, String::with_capacity(2 * marquet_flow::Weigh::bytes(morsel)));
+        let (parts, mut out) = (
+            self.parts(&morsel.batch).map_err(|error| error.in_file(&morsel.origin.name))?,
+            String::with_capacity(2 * marquet_flow::Weigh::bytes(morsel)),
+        );
         for row in 0..morsel.rows() {
             if self.is_collection && (row > 0 || !is_first) {
                 out.push_str(",\n");

@@ -96,7 +96,9 @@ impl Extent {
             (false, true) => {
                 "It looks like degrees, but the data is not in degrees: give --bbox-crs EPSG:4326"
             }
-            (true, false) => "It does not look like degrees, but the data is in degrees",
+            (true, false) => {
+                "It does not look like degrees, but the data is in degrees: name its CRS with --bbox-crs"
+            }
             _ => "Check its place and its CRS",
         };
         let cause = format!(

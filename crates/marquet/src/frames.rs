@@ -110,6 +110,12 @@ impl Frames {
             return Err(Error::usage("the inputs are in several CRSs, so that of --bbox is not clear")
                 .with_hint("Name it with --bbox-crs"));
         }
+        if let Some(bbox) = select.bbox.filter(|bbox| bbox.xmin > bbox.xmax && bbox.xmin - bbox.xmax < 180.0)
+        {
+            let width = 360.0 - (bbox.xmin - bbox.xmax);
+            let message = format!("--bbox has west above east, so it crosses 180° and is {width:.1}° wide");
+            context.progress.warn("wide_box", message);
+        }
         let (mut regions, mut extents, mut selections, mut moves) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let mut moved_extent = Some(Bbox::EMPTY);

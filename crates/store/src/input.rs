@@ -10,8 +10,9 @@ use marquet_flow::{Context, Error, ErrorKind, Pending, Result};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::blocks::Blocks;
 use crate::local::{self, Pinned};
-use crate::pipe::Pipe;
+use crate::pipe::{Pipe, pumped};
 use crate::remote::{Object, ReadAhead, whole_body};
 use crate::zip::Member;
 use crate::{Location, Storage, Wrapper};
@@ -21,6 +22,8 @@ const MAGIC_BYTES: u64 = 16;
 const SMALL_BYTES: u64 = 128 << 10;
 const BLOCK_BYTES: u64 = 1 << 20;
 const BLOCKS_AHEAD: usize = 4;
+/// With so many workers, the one thread that reads would hold them back if it decompressed too.
+const WORKERS_FOR_A_DECOMPRESSOR: usize = 4;
 
 /// One version of one file. It holds no credentials, unless the user put them in an HTTP URL.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -250,7 +253,8 @@ impl Input {
 
     /// The content from its start, decompressed if its first bytes say that it is compressed.
     pub fn read(&self, pass: Pass, context: &Context) -> Result<Box<dyn Read + Send>> {
-        decompressed(self.read_stored(pass, context)?, context)
+        let is_long = pass != Pass::Peek && self.0.file.size > Some(BLOCK_BYTES);
+        decompressed(self.read_stored(pass, context)?, is_long, context)
     }
 
     /// Starts to fetch a small remote file, so that many can be on their way before one is [`Input::read`].
@@ -263,7 +267,7 @@ impl Input {
         let (fetch, input, context) =
             (size.map(|size| self.fetch(0..size, context)), self.clone(), context.clone());
         move || match fetch {
-            Some(fetch) => decompressed(Box::new(io::Cursor::new(fetch.wait()?)), &context),
+            Some(fetch) => decompressed(Box::new(io::Cursor::new(fetch.wait()?)), false, &context),
             None => input.read(pass, &context),
         }
     }
@@ -335,14 +339,22 @@ impl Input {
     }
 }
 
-fn decompressed(mut stored: Box<dyn Read + Send>, context: &Context) -> Result<Box<dyn Read + Send>> {
+fn decompressed(
+    mut stored: Box<dyn Read + Send>,
+    is_long: bool,
+    context: &Context,
+) -> Result<Box<dyn Read + Send>> {
     let magic = read_magic(&mut stored)?;
     let wrapper = Wrapper::from_magic(&magic);
     let stored = Box::new(io::Cursor::new(magic).chain(stored));
-    match wrapper {
-        Some(wrapper) => wrapper.decompress(stored, &context.memory),
-        None => Ok(stored),
+    let Some(wrapper) = wrapper else { return Ok(stored) };
+    let content = wrapper.decompress(stored, &context.memory)?;
+    if !is_long || context.pool.workers() < WORKERS_FOR_A_DECOMPRESSOR {
+        return Ok(content);
     }
+    let (blocks, cancel) = (pumped(|| Ok(content))?, context.cancel.clone());
+    let next = move || cancel.receive(&blocks).and_then(Option::transpose).transpose();
+    Ok(Box::new(Blocks::new(std::iter::from_fn(next))))
 }
 
 pub(crate) fn changed() -> Error {
@@ -368,29 +380,6 @@ impl Read for Counted {
         if self.pass != Pass::Peek {
             self.context.progress.bytes_read.add(length as u64);
         }
-        Ok(length)
-    }
-}
-
-struct Blocks<I> {
-    blocks: I,
-    current: Bytes,
-}
-
-impl<I> Blocks<I> {
-    fn new(blocks: I) -> Self {
-        Self { blocks, current: Bytes::new() }
-    }
-}
-
-impl<I: Iterator<Item = Result<Bytes>>> Read for Blocks<I> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.current.is_empty() {
-            let Some(block) = self.blocks.next() else { return Ok(0) };
-            self.current = block?;
-        }
-        let length = buffer.len().min(self.current.len());
-        buffer[..length].copy_from_slice(&self.current.split_to(length));
         Ok(length)
     }
 }

@@ -1,6 +1,7 @@
 //! Files, wherever they are: locations, listing, ranged and streamed reads, decompression, and output
 //! that appears whole or not at all.
 
+mod blocks;
 mod decode;
 mod decompress;
 mod folder;

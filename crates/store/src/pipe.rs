@@ -7,7 +7,7 @@ use std::thread;
 
 use bytes::Bytes;
 use crossbeam_channel::{Receiver, bounded};
-use marquet_flow::{Context, Error, Result};
+use marquet_flow::{Context, Error, Result, catch_panic};
 use parking_lot::Mutex;
 
 use crate::Pass;
@@ -19,30 +19,39 @@ const SPILL_LEVEL: i32 = -3;
 
 /// The pipe's bytes are `peeked`, then the blocks in `spill`, then `live`, unless some were `lost`.
 pub struct Pipe {
-    live: Receiver<io::Result<Bytes>>,
+    live: Receiver<Result<Bytes>>,
     peeked: Vec<Bytes>,
     spill: Option<File>,
     spill_len: u64,
     lost: bool,
 }
 
-impl Pipe {
-    /// Reads `open`'s stream on a thread of its own, so that a silent writer cannot delay cancellation.
-    pub fn start<R: Read>(open: impl FnOnce() -> io::Result<R> + Send + 'static) -> Result<Arc<Mutex<Self>>> {
-        let (blocks, live) = bounded(BLOCKS_AHEAD);
-        let pump = move || {
-            let pumped = open().and_then(|mut source| {
-                let mut buffer = vec![0; BLOCK_BYTES];
-                loop {
-                    let length = source.read(&mut buffer)?;
-                    if length == 0 || blocks.send(Ok(Bytes::copy_from_slice(&buffer[..length]))).is_err() {
-                        return Ok(());
-                    }
+/// The blocks of `open`'s stream, which a thread of its own reads ahead.
+pub fn pumped<R: Read>(
+    open: impl FnOnce() -> io::Result<R> + Send + 'static,
+) -> Result<Receiver<Result<Bytes>>> {
+    let (blocks, live) = bounded(BLOCKS_AHEAD);
+    let pump = move || {
+        let copy = || {
+            let (mut source, mut buffer) = (open()?, vec![0; BLOCK_BYTES]);
+            loop {
+                let length = source.read(&mut buffer)?;
+                if length == 0 || blocks.send(Ok(Bytes::copy_from_slice(&buffer[..length]))).is_err() {
+                    return Ok(());
                 }
-            });
-            pumped.or_else(|error| blocks.send(Err(error))).ok();
+            }
         };
-        thread::Builder::new().name("marquet-pipe".into()).spawn(pump)?;
+        // A stream that merely ended would look whole.
+        catch_panic(copy).or_else(|error| blocks.send(Err(error))).ok();
+    };
+    thread::Builder::new().name("marquet-pipe".into()).spawn(pump)?;
+    Ok(live)
+}
+
+impl Pipe {
+    /// It is read on another thread, so that a silent writer cannot delay cancellation.
+    pub fn start<R: Read>(open: impl FnOnce() -> io::Result<R> + Send + 'static) -> Result<Arc<Mutex<Self>>> {
+        let live = pumped(open)?;
         Ok(Arc::new(Mutex::new(Self { live, peeked: Vec::new(), spill: None, spill_len: 0, lost: false })))
     }
 

@@ -9,6 +9,8 @@ use serde_json::Value;
 
 pub const DOWNLOAD_KEY: &str = "marquet:download";
 const VERSION: u32 = 1;
+/// In microseconds.
+const DAY: i64 = 86_400_000_000;
 
 /// The record of a download, or of all those in a dataset.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -63,6 +65,21 @@ impl Download {
             });
         }
         serde_json::json!(all).to_string()
+    }
+
+    /// The key without the UTC days outside `milliseconds`, the span of a file's rows. Compaction gives every file
+    /// the whole record, and a day whose files are deleted must still be fetched again.
+    pub fn within(key: &str, milliseconds: [i64; 2]) -> String {
+        let Ok(mut record) = Self::read(key) else { return key.into() };
+        let [first, last] = milliseconds.map(|time| time.saturating_mul(1000).div_euclid(DAY));
+        let (start, end) = (first.saturating_mul(DAY), (last + 1).saturating_mul(DAY));
+        for series in record.series.values_mut() {
+            series.periods.retain_mut(|period| {
+                *period = [period[0].max(start), period[1].min(end)];
+                period[0] < period[1]
+            });
+        }
+        serde_json::json!(record).to_string()
     }
 
     /// It is an error if adding the rows of `new` would double some, or mix two queries.

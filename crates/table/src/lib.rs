@@ -45,6 +45,6 @@ pub use sink::{InOrder, Sink};
 pub use size::{logical_bytes, rows_within};
 pub use sort::{Partitioning, PieceKey, SortKey, SortMorsel, SortValue, Sorter, piece_keys};
 pub use source::{Hints, Plan, Source, Split, tasks_of, with_stages};
-pub use spelled::spelled;
+pub use spelled::{spelled, unspellable};
 pub use spool::Spool;
 pub use unite::unite_schemas;

@@ -29,6 +29,12 @@ fn pieces(bbox: Bbox, is_lon_lat: bool) -> Result<Vec<Bbox>> {
         return Err(Error::usage(format!("--bbox {bbox} is not west,south,east,north"))
             .with_hint("West may exceed east only in lon/lat, across 180°"));
     }
+    let meets_globe = bbox.unwrapped().overlaps(&Bbox::new(-360.0, -90.0, 360.0, 90.0));
+    if is_lon_lat && meets_globe && !Bbox::new(0.0, bbox.ymin, 0.0, bbox.ymax).is_plausible_lon_lat() {
+        return Err(Error::usage(format!("--bbox {bbox} has a latitude beyond 90")).with_hint(
+            "The order is west,south,east,north; name another CRS than the data's with --bbox-crs",
+        ));
+    }
     Ok(if is_lon_lat && bbox.is_plausible_lon_lat() { bbox.lon_lat_pieces() } else { vec![bbox] })
 }
 

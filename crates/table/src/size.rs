@@ -2,8 +2,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Int32Type;
-use arrow_array::{Array, OffsetSizeTrait, RecordBatch};
+use arrow_array::types::{ArrowDictionaryKeyType, Int32Type};
+use arrow_array::{Array, DictionaryArray, OffsetSizeTrait, RecordBatch, downcast_dictionary_array};
 use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
 
@@ -24,15 +24,9 @@ pub fn logical_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
         DataType::LargeBinary => span(array.as_binary::<i64>().value_offsets(), &rows).len(),
         DataType::Utf8View => view_bytes(array.as_string_view().views()),
         DataType::BinaryView => view_bytes(array.as_binary_view().views()),
-        DataType::Dictionary(..) if !array.as_any_dictionary().values().is_empty() => {
-            let used = array.slice(rows.start, rows.len());
-            let (keys, values) =
-                (used.as_any_dictionary().normalized_keys(), used.as_any_dictionary().values());
-            keys.iter()
-                .enumerate()
-                .filter(|(row, _)| used.is_valid(*row))
-                .map(|(_, key)| logical_bytes(values, *key..key + 1))
-                .sum()
+        DataType::Dictionary(..) => {
+            let used = &*array.slice(rows.start, rows.len());
+            downcast_dictionary_array!(used => used_bytes(used), _ => 0)
         }
         DataType::FixedSizeBinary(width) => width.as_usize() * rows.len(),
         DataType::List(_) => {
@@ -62,6 +56,19 @@ pub fn logical_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
         other => return other.primitive_width().unwrap_or(8) * rows.len(),
     };
     variable + 4 * rows.len()
+}
+
+/// The size of the values that the keys stand for.
+fn used_bytes<K: ArrowDictionaryKeyType>(array: &DictionaryArray<K>) -> usize {
+    fn of_text<O: OffsetSizeTrait>(offsets: &[O], key: usize) -> usize {
+        4 + offsets[key + 1].as_usize() - offsets[key].as_usize()
+    }
+    let (keys, values) = (array.keys().iter().flatten().map(ArrowNativeType::as_usize), array.values());
+    match (values.as_string_opt::<i32>(), values.as_string_opt::<i64>()) {
+        (Some(text), _) => keys.map(|key| of_text(text.value_offsets(), key)).sum(),
+        (_, Some(text)) => keys.map(|key| of_text(text.value_offsets(), key)).sum(),
+        _ => keys.map(|key| logical_bytes(values, key..key + 1)).sum(),
+    }
 }
 
 /// The most rows, up to `most`, whose `size` is within `bytes`. `size` gives that of the first so many rows.

@@ -1,35 +1,48 @@
-//! The text of each value of a flat column, as Arrow's formatter gives it. Times in UTC or in no zone have a fast path.
+//! The text of each value of a flat column, as Arrow's formatter gives it. Times and decimals have fast paths.
 
-use arrow_array::builder::StringBuilder;
+use arrow_array::builder::{BinaryBuilder, StringBuilder};
 use arrow_array::cast::AsArray;
+use arrow_array::timezone::Tz;
 use arrow_array::types::Int64Type;
-use arrow_array::{Array, StringArray};
+use arrow_array::{Array, Decimal128Array, StringArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_cast::cast;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use arrow_schema::{DataType, TimeUnit};
-use chrono::{Datelike, NaiveDate};
-use marquet_flow::Result;
+use arrow_schema::{ArrowError, DataType, TimeUnit};
+use chrono::{DateTime, Datelike, NaiveDate, Offset, TimeZone};
+use marquet_flow::{Error, Result};
 
 const SECONDS_A_DAY: i64 = 86_400;
-const TEMPLATE: [u8; 30] = *b"0000-00-00T00:00:00.000000000Z";
+const TEMPLATE: [u8; 35] = *b"0000-00-00T00:00:00.000000000+00:00";
 const DATE_END: usize = 10;
 const SECONDS_END: usize = 19;
 
 /// What stands for a null is undefined.
 pub fn spelled(array: &dyn Array) -> Result<StringArray> {
-    let is_utc = |zone: &str| ["UTC", "+00:00"].contains(&zone);
     let fast = match array.data_type() {
-        DataType::Date32 => moments(array, |days| (days * SECONDS_A_DAY, 0), |_, _| DATE_END)?,
-        DataType::Timestamp(unit, zone) if zone.as_deref().is_none_or(is_utc) => match unit {
-            TimeUnit::Second => times::<1>(array, zone.is_some())?,
-            TimeUnit::Millisecond => times::<1000>(array, zone.is_some())?,
-            TimeUnit::Microsecond => times::<1_000_000>(array, zone.is_some())?,
-            TimeUnit::Nanosecond => times::<1_000_000_000>(array, zone.is_some())?,
-        },
+        DataType::Date32 => moments(array, |days| Some((days * SECONDS_A_DAY, ())), |_, ()| DATE_END)?,
+        DataType::Timestamp(unit, zone) => {
+            let zone = zone
+                .as_deref()
+                .map(|zone| if zone == "UTC" { "+00:00" } else { zone }.parse())
+                .transpose()?;
+            match unit {
+                TimeUnit::Second => times::<1>(array, zone)?,
+                TimeUnit::Millisecond => times::<1000>(array, zone)?,
+                TimeUnit::Microsecond => times::<1_000_000>(array, zone)?,
+                TimeUnit::Nanosecond => times::<1_000_000_000>(array, zone)?,
+            }
+        }
+        DataType::Decimal128(_, scale @ 0..) => Some(decimals(array.as_primitive(), *scale as usize)),
         _ => None,
     };
     fast.map_or_else(|| formatted(array), Ok)
+}
+
+/// For the formatter's errors, which come from times such as DuckDB's `infinity`.
+pub fn unspellable(error: ArrowError) -> Error {
+    Error::data(format!("a value has no spelling as text ({error})"))
+        .with_hint("Leave it out with --where or --exclude-columns")
 }
 
 fn formatted(array: &dyn Array) -> Result<StringArray> {
@@ -37,17 +50,45 @@ fn formatted(array: &dyn Array) -> Result<StringArray> {
         ArrayFormatter::try_new(array, &const { FormatOptions::new().with_display_error(false) })?;
     let mut texts = StringBuilder::new();
     for row in 0..array.len() {
-        formatter.value(row).write(&mut texts)?;
+        formatter.value(row).write(&mut texts).map_err(unspellable)?;
         texts.append_value("");
     }
     Ok(texts.finish())
 }
 
-fn times<const PER_SECOND: i64>(array: &dyn Array, is_zoned: bool) -> Result<Option<StringArray>> {
+fn decimals(numbers: &Decimal128Array, scale: usize) -> StringArray {
+    let (mut texts, mut buffer) = (BinaryBuilder::new(), itoa::Buffer::new());
+    let mut text = Vec::new();
+    for number in numbers.values() {
+        let digits = buffer.format(number.unsigned_abs()).as_bytes();
+        text.clear();
+        text.extend((*number < 0).then_some(b'-'));
+        text.resize(text.len() + (scale + 1).saturating_sub(digits.len()), b'0');
+        text.extend_from_slice(digits);
+        if scale > 0 {
+            text.insert(text.len() - scale, b'.');
+        }
+        texts.append_value(&text);
+    }
+    StringArray::try_from_binary(texts.finish()).expect("digits are text")
+}
+
+fn times<const PER_SECOND: i64>(array: &dyn Array, zone: Option<Tz>) -> Result<Option<StringArray>> {
     let split = |ticks: i64| {
-        (ticks.div_euclid(PER_SECOND), (ticks.rem_euclid(PER_SECOND) * (1_000_000_000 / PER_SECOND)) as u32)
+        let (seconds, nanos) =
+            (ticks.div_euclid(PER_SECOND), ticks.rem_euclid(PER_SECOND) * (1_000_000_000 / PER_SECOND));
+        let east = match zone {
+            Some(zone) => zone
+                .offset_from_utc_datetime(&DateTime::from_timestamp(seconds, 0)?.naive_utc())
+                .fix()
+                .local_minus_utc(),
+            None => 0,
+        };
+        // RFC 3339 has no seconds in an offset.
+        let east = if east % 60 == 0 { east } else { 0 };
+        Some((seconds + i64::from(east), (nanos as u32, east / 60)))
     };
-    moments(array, split, |text, nanos| {
+    moments(array, split, |text, (nanos, minutes_east)| {
         // The fraction has as many groups of three digits as it needs.
         let groups = [1_000_000_000, 1_000_000, 1000].iter().take_while(|unit| nanos % **unit > 0).count();
         let end = SECONDS_END + 3 * groups + usize::from(groups > 0);
@@ -55,23 +96,30 @@ fn times<const PER_SECOND: i64>(array: &dyn Array, is_zoned: bool) -> Result<Opt
             text[SECONDS_END] = b'.';
             put_digits(&mut text[SECONDS_END + 1..SECONDS_END + 10], nanos);
         }
-        text[end] = b'Z';
-        end + usize::from(is_zoned)
+        if minutes_east == 0 {
+            text[end] = b'Z';
+            return end + usize::from(zone.is_some());
+        }
+        (text[end], text[end + 3]) = (if minutes_east < 0 { b'-' } else { b'+' }, b':');
+        put_digits(&mut text[end + 1..end + 3], minutes_east.unsigned_abs() / 60);
+        put_digits(&mut text[end + 4..end + 6], minutes_east.unsigned_abs() % 60);
+        end + 6
     })
 }
 
-/// `split` gives seconds and nanoseconds, and `finish` the text's length. `None` if a year does not have four digits.
+/// `split` gives the local seconds, and what `finish` needs to end the text and give its length. `None` if a year
+/// does not have four digits.
 #[inline(always)]
-fn moments(
+fn moments<T>(
     array: &dyn Array,
-    split: impl Fn(i64) -> (i64, u32),
-    finish: impl Fn(&mut [u8; TEMPLATE.len()], u32) -> usize,
+    split: impl Fn(i64) -> Option<(i64, T)>,
+    finish: impl Fn(&mut [u8; TEMPLATE.len()], T) -> usize,
 ) -> Result<Option<StringArray>> {
     let ticks = cast(array, &DataType::Int64)?;
     let (mut text, mut known_day) = (TEMPLATE, None);
     let (mut bytes, mut ends) = (Vec::with_capacity(array.len() * TEMPLATE.len()), vec![0; array.len() + 1]);
     for (ticks, end) in ticks.as_primitive::<Int64Type>().values().iter().zip(&mut ends[1..]) {
-        let (seconds, nanos) = split(*ticks);
+        let Some((seconds, rest)) = split(*ticks) else { return Ok(None) };
         let (day, second) = (seconds.div_euclid(SECONDS_A_DAY), seconds.rem_euclid(SECONDS_A_DAY) as u32);
         if known_day.replace(day) != Some(day) {
             let date = i32::try_from(day).ok().and_then(NaiveDate::from_epoch_days);
@@ -83,7 +131,7 @@ fn moments(
         put_digits(&mut text[11..13], second / 3600);
         put_digits(&mut text[14..16], second / 60 % 60);
         put_digits(&mut text[17..19], second % 60);
-        let length = bytes.len() + finish(&mut text, nanos);
+        let length = bytes.len() + finish(&mut text, rest);
         bytes.extend_from_slice(&text);
         bytes.truncate(length);
         let Ok(length) = i32::try_from(length) else { return Ok(None) };
@@ -101,21 +149,28 @@ fn put_digits(places: &mut [u8], mut number: u32) {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use arrow_array::Int64Array;
 
     use super::*;
 
     #[test]
-    fn times_are_spelled_as_arrow_spells_them() {
+    fn times_and_decimals_are_spelled_as_arrow_spells_them() {
         let mut random = fastrand::Rng::with_seed(1);
         let units = [TimeUnit::Second, TimeUnit::Millisecond, TimeUnit::Microsecond, TimeUnit::Nanosecond];
-        let zones = [None, Some("UTC".into()), Some("+00:00".into()), Some("Europe/Oslo".into())];
+        let zones = [None, Some("UTC".into()), Some("-03:30".into()), Some("Europe/Oslo".into())];
         for _ in 0..2000 {
             let (reach, step) = (1 << random.u32(1..62), 1000i64.pow(random.u32(..4)));
             let ticks: Int64Array = (0..20).map(|_| random.i64(-reach..reach) / step * step).collect();
             let time = DataType::Timestamp(units[random.usize(..4)], zones[random.usize(..4)].clone());
             let days = cast(&cast(&ticks, &DataType::Int32).unwrap(), &DataType::Date32).unwrap();
-            for array in [cast(&ticks, &time).unwrap(), days].iter().filter(|array| array.null_count() == 0) {
+            let digits: Decimal128Array =
+                ticks.unary(|ticks| i128::from(ticks).pow(3 - 2 * u32::from(reach > 1 << 40)));
+            let decimals = Arc::new(digits.with_precision_and_scale(38, random.i8(-2..39)).unwrap());
+            for array in
+                [cast(&ticks, &time).unwrap(), days, decimals].iter().filter(|array| array.null_count() == 0)
+            {
                 assert_eq!(spelled(array).ok(), formatted(array).ok(), "{ticks:?} as {}", array.data_type());
             }
         }

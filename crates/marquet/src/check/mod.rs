@@ -144,12 +144,13 @@ impl Job {
         let files = self.find_files(None, None)?.seekable(&self.context)?;
         let (parquet, others): (Vec<_>, Vec<_>) =
             files.inputs.iter().partition(|(format, _)| *format == Format::Parquet);
-        others.iter().for_each(|(_, input)| {
-            findings.add(
-                Some(input.name()),
-                [Flaw::fail("not_parquet", "it is not Parquet", Fix::Run("prepare", ""))],
-            )
-        });
+        for (format, input) in others {
+            let fix = match format {
+                Format::PmTiles => Fix::Advice("check the file that the tiles were made from"),
+                _ => Fix::Run("prepare", ""),
+            };
+            findings.add(Some(input.name()), [Flaw::fail("not_parquet", "it is not Parquet", fix)]);
+        }
         let (mut schemas, mut rows) = (Vec::<(&str, SchemaRef)>::new(), 0);
         for ((_, input), facts) in
             parquet.iter().zip(facts(parquet.iter().map(|(_, input)| input.clone()).collect(), &self.context))

@@ -323,7 +323,11 @@ impl GeometryInfo {
             encoding: "WKB".into(),
             types: BTreeSet::new(),
             extent: None,
-            covering: geometry.details.covering.clone(),
+            covering: geometry
+                .details
+                .covering
+                .clone()
+                .or(geometry.details.has_own_covering.then(|| marquet_table::json::OWN_BOX.into())),
         }
     }
 }

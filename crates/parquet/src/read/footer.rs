@@ -7,11 +7,12 @@ use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use marquet_flow::{Error, Result};
 use marquet_geo::Crs;
 use marquet_table::json::{OWN_BOX, is_stac};
-use marquet_table::{DOWNLOAD_KEY, Details, Geometry, map_types, with_fields};
+use marquet_table::{DOWNLOAD_KEY, Details, Download, Geometry, map_types, with_fields};
 use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::{LogicalType, Type};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::statistics::Statistics;
 
 use super::tail::Tail;
 use crate::from_parquet;
@@ -77,6 +78,11 @@ impl Footer {
         if !file.created_by().is_some_and(|writer| writer.starts_with("marquet ")) {
             keys.remove(DOWNLOAD_KEY);
         }
+        if let Some(key) = keys.get_mut(DOWNLOAD_KEY)
+            && let Some(span) = time_span(&reader)
+        {
+            *key = Download::within(key, span);
+        }
         // Tools that drop a column often leave its description behind.
         geometries.retain(|declared| reader.schema().column_with_name(&declared.name).is_some());
         let is_double = |field: &FieldRef| *field.data_type() == DataType::Float64;
@@ -128,6 +134,19 @@ impl Footer {
             .iter()
             .position(|leaf| leaf.path().parts() == path)
     }
+}
+
+/// The first and last time of a download's rows, in milliseconds.
+fn time_span(reader: &ArrowReaderMetadata) -> Option<[i64; 2]> {
+    const COLUMN: &str = "timestamp";
+    let field = reader.schema().field_with_name(COLUMN).ok();
+    field.filter(|field| matches!(field.data_type(), DataType::Timestamp(TimeUnit::Millisecond, _)))?;
+    let leaf = reader.parquet_schema().columns().iter().position(|leaf| leaf.path().parts() == [COLUMN])?;
+    let spans = reader.metadata().row_groups().iter().map(|group| match group.column(leaf).statistics()? {
+        Statistics::Int64(bounds) => Some([*bounds.min_opt()?, *bounds.max_opt()?]),
+        _ => None,
+    });
+    spans.reduce(|all, own| all.zip(own).map(|(all, own)| [all[0].min(own[0]), all[1].max(own[1])]))?
 }
 
 /// Nanoseconds would wrap outside the years 1677 to 2262, and Spark and Hive tables are full of 9999-12-31.

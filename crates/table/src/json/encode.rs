@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float64Type, Int64Type};
+use arrow_array::types::{Float32Type, Float64Type, Int64Type, UInt64Type};
 use arrow_array::{Array, ArrayRef, BinaryArray, StringArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow_cast::cast;
@@ -36,7 +36,9 @@ enum Values {
     Null,
     Booleans(BooleanBuffer),
     Integers(ScalarBuffer<i64>),
+    Unsigned(ScalarBuffer<u64>),
     Floats(ScalarBuffer<f64>, Style),
+    Singles(ScalarBuffer<f32>, Style),
     /// No value needs an escape if `is_plain`.
     Text {
         text: StringArray,
@@ -99,8 +101,10 @@ impl Encoder {
                 Values::Integers(cast(array, &Int64)?.as_primitive::<Int64Type>().values().clone())
             }
             Float64 => Values::Floats(array.as_primitive::<Float64Type>().values().clone(), style),
-            // By way of text, so that 0.1 is not written as 0.10000000149011612.
-            Float16 | Float32 => return Self::new(field, &cast(&as_text(array)?, &Float64)?, style),
+            Float32 => Values::Singles(array.as_primitive::<Float32Type>().values().clone(), style),
+            UInt64 => Values::Unsigned(array.as_primitive::<UInt64Type>().values().clone()),
+            // By way of text, so that 0.1 is not written as 0.0999755859375.
+            Float16 => return Self::new(field, &cast(&as_text(array)?, &Float64)?, style),
             Dictionary(_, values) => return Self::new(field, &cast(array, values)?, style),
             text if text.is_string() && is_json_text(field) && style == Style::Restored => {
                 Values::Spelled(as_text(array)?)
@@ -190,7 +194,9 @@ impl Values {
             Self::Null => out.push_str("null"),
             Self::Booleans(values) => out.push_str(if values.value(row) { "true" } else { "false" }),
             Self::Integers(values) => out.push_str(itoa::Buffer::new().format(values[row])),
+            Self::Unsigned(values) => out.push_str(itoa::Buffer::new().format(values[row])),
             Self::Floats(values, style) => write_float(values[row], *style, out),
+            Self::Singles(values, style) => write_float(values[row], *style, out),
             Self::Text { text, is_plain: true } => {
                 out.push('"');
                 out.push_str(text.value(row));
@@ -224,9 +230,9 @@ impl Values {
 }
 
 #[inline]
-fn write_float(value: f64, style: Style, out: &mut String) {
-    let word = match value {
-        _ if value.is_finite() => return out.push_str(zmij::Buffer::new().format_finite(value)),
+fn write_float(value: impl zmij::Float + Into<f64> + Copy, style: Style, out: &mut String) {
+    let word = match value.into() {
+        wide if wide.is_finite() => return out.push_str(zmij::Buffer::new().format_finite(value)),
         f64::INFINITY => "Infinity",
         f64::NEG_INFINITY => "-Infinity",
         _ => "NaN",

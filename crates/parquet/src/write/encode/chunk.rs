@@ -5,9 +5,9 @@ use std::io::Write;
 use bytes::Bytes;
 use marquet_flow::Result;
 use parquet::arrow::arrow_writer::{PageKey, PageStore};
-use parquet::basic::{Encoding, Type};
+use parquet::basic::{Encoding, SortOrder, Type};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
-use parquet::data_type::ByteArray;
+use parquet::data_type::{ByteArray, FixedLenByteArray};
 use parquet::file::metadata::{
     ColumnChunkMetaData, ColumnIndexBuilder, OffsetIndexBuilder, PageEncodingStats,
 };
@@ -54,6 +54,11 @@ impl Chunk {
 
     pub(super) fn physical_type(&self) -> Type {
         self.column.physical_type()
+    }
+
+    /// Of a fixed-length type.
+    pub(super) fn width(&self) -> usize {
+        self.column.type_length() as usize
     }
 
     /// Of repetition, and of definition.
@@ -179,20 +184,37 @@ impl Chunk {
         fn number<T: bytemuck::Pod>(bytes: &[u8]) -> T {
             bytemuck::pod_read_unaligned(bytes)
         }
+        fn less<T: PartialOrd>(a: &T, b: &T) -> bool {
+            a < b
+        }
+        let is_unsigned = self.column.sort_order() == SortOrder::UNSIGNED;
         match self.column.physical_type() {
-            Type::BOOLEAN => Statistics::Boolean(self.value_statistics(|bytes| bytes[0] == 1)),
-            Type::INT32 => Statistics::Int32(self.value_statistics(number)),
-            Type::INT64 => Statistics::Int64(self.value_statistics(number)),
-            Type::FLOAT => Statistics::Float(self.value_statistics(number)),
-            Type::DOUBLE => Statistics::Double(self.value_statistics(number)),
-            _ => Statistics::ByteArray(self.value_statistics(|bytes| ByteArray::from(bytes))),
+            Type::BOOLEAN => Statistics::Boolean(self.value_statistics(|bytes| bytes[0] == 1, less)),
+            Type::INT32 if is_unsigned => {
+                Statistics::Int32(self.value_statistics(number::<i32>, |a, b| (*a as u32) < *b as u32))
+            }
+            Type::INT64 if is_unsigned => {
+                Statistics::Int64(self.value_statistics(number::<i64>, |a, b| (*a as u64) < *b as u64))
+            }
+            Type::INT32 => Statistics::Int32(self.value_statistics(number, less)),
+            Type::INT64 => Statistics::Int64(self.value_statistics(number, less)),
+            Type::FLOAT => Statistics::Float(self.value_statistics(number, less)),
+            Type::DOUBLE => Statistics::Double(self.value_statistics(number, less)),
+            // Only decimals come here, whose first byte has the sign.
+            Type::FIXED_LEN_BYTE_ARRAY => Statistics::FixedLenByteArray(self.value_statistics(
+                |bytes| FixedLenByteArray::from(bytes.to_vec()),
+                |a, b| (a.data()[0] as i8, a.data()) < (b.data()[0] as i8, b.data()),
+            )),
+            _ => Statistics::ByteArray(self.value_statistics(|bytes| ByteArray::from(bytes), less)),
         }
     }
 
-    fn value_statistics<T: PartialOrd>(&self, decode: impl Fn(&[u8]) -> T) -> ValueStatistics<T> {
+    fn value_statistics<T>(&self, decode: fn(&[u8]) -> T, less: fn(&T, &T) -> bool) -> ValueStatistics<T> {
         let bounds = self.facts.iter().filter_map(|facts| facts.encoded.bounds.as_ref());
-        let min = bounds.clone().map(|bounds| decode(&bounds.min)).reduce(|a, b| if b < a { b } else { a });
-        let max = bounds.clone().map(|bounds| decode(&bounds.max)).reduce(|a, b| if b > a { b } else { a });
+        let min =
+            bounds.clone().map(|bounds| decode(&bounds.min)).reduce(|a, b| if less(&b, &a) { b } else { a });
+        let max =
+            bounds.clone().map(|bounds| decode(&bounds.max)).reduce(|a, b| if less(&a, &b) { b } else { a });
         let is_exact = min.is_some() && bounds.clone().all(|bounds| bounds.is_exact);
         ValueStatistics::new(
             min,

@@ -6,11 +6,14 @@ mod chunk;
 mod dictionary;
 mod nesting;
 mod numbers;
+mod plain;
 mod strings;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
+use arrow_array::types::{Decimal128Type, Int32Type, Int64Type};
 use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_cast::cast;
 use arrow_schema::DataType;
@@ -24,6 +27,7 @@ pub use self::chunk::Chunk;
 use self::chunk::PageFacts;
 pub use self::nesting::Nesting;
 use self::numbers::Numbers;
+use self::plain::{Booleans, WideDecimals};
 use self::strings::Strings;
 
 /// Pages are what a reader can skip within a row group.
@@ -96,6 +100,17 @@ impl LeafEncoder {
             (Int64 | Timestamp(..) | Time64(_) | Duration(_), Type::INT64) => {
                 (Box::new(Numbers::<i64>::new(rows)), plain_type.clone())
             }
+            (UInt32, _) => (Box::new(Numbers::<u32>::new(rows)), UInt32),
+            (UInt64, _) => (Box::new(Numbers::<u64>::new(rows)), UInt64),
+            (Decimal128(..), Type::INT32) if data_type == plain_type => {
+                (Box::new(Numbers::<i32>::new(rows)), Int32)
+            }
+            (Decimal128(..), Type::INT64) if data_type == plain_type => {
+                (Box::new(Numbers::<i64>::new(rows)), Int64)
+            }
+            (Decimal128(..), _) if data_type == plain_type => {
+                (Box::new(WideDecimals(chunk.width())), data_type.clone())
+            }
             (Float32, _) => (Box::new(Numbers::<f32>::new(rows)), Float32),
             (Float64, _) => (Box::new(Numbers::<f64>::new(rows)), Float64),
             (Utf8 | LargeUtf8 | Utf8View, _) => (Box::new(Strings::new(rows, is_opaque)), Utf8),
@@ -119,7 +134,13 @@ impl LeafEncoder {
     }
 
     fn stored(&self, values: &ArrayRef) -> Result<ArrayRef> {
-        Ok(self.stored_as.as_ref().map_or(Ok(values.clone()), |stored_as| cast(values, stored_as))?)
+        // A decimal is stored as its digits, which a cast would divide by its scale.
+        Ok(match (&self.stored_as, values.as_primitive_opt::<Decimal128Type>()) {
+            (None, _) => values.clone(),
+            (Some(DataType::Int32), Some(digits)) => Arc::new(digits.unary::<_, Int32Type>(|all| all as i32)),
+            (Some(_), Some(digits)) => Arc::new(digits.unary::<_, Int64Type>(|all| all as i64)),
+            (Some(stored_as), None) => cast(values, stored_as)?,
+        })
     }
 
     /// Encodes consecutive slices of the column. Pages are cut by the rows alone, wherever the slices end.
@@ -190,25 +211,4 @@ fn present(page: &dyn Array) -> ArrayRef {
     let unmasked = arrow_array::make_array(unsafe { without_nulls.build_unchecked() });
     filter(&unmasked, &BooleanArray::new(nulls.inner().clone(), None))
         .expect("the mask is as long as the page")
-}
-
-struct Booleans;
-
-impl Values for Booleans {
-    fn encode(&mut self, page: &dyn Array, out: &mut Vec<u8>) -> Encoded {
-        let values = present(page).as_boolean().values().clone();
-        bits::append_bits(&values, out);
-        let trues = values.count_set_bits();
-        let bounds = Bounds {
-            min: vec![u8::from(trues == values.len())],
-            max: vec![u8::from(trues > 0)],
-            is_exact: true,
-        };
-        Encoded {
-            encoding: Encoding::PLAIN,
-            bounds: (!values.is_empty()).then_some(bounds),
-            nans: None,
-            text_bytes: None,
-        }
-    }
 }

@@ -35,9 +35,10 @@ impl Nesting {
                 let of = |(index, child): (usize, _)| self.clone().through(Step::Child(index), child);
                 children.iter().map(AsRef::as_ref).enumerate().flat_map(of).collect()
             }
-            DataType::List(item) | DataType::LargeList(item) | DataType::Map(item, _) => {
-                self.through(Step::Items, item)
-            }
+            DataType::List(item)
+            | DataType::LargeList(item)
+            | DataType::FixedSizeList(item, _)
+            | DataType::Map(item, _) => self.through(Step::Items, item),
             leaf => vec![(self, leaf)],
         }
     }
@@ -63,7 +64,7 @@ impl Nesting {
                     let fields = [field(&child)].into();
                     return Ok(Arc::new(StructArray::try_new(fields, vec![child], array.nulls().cloned())?));
                 }
-                (_, DataType::LargeList(item)) => {
+                (_, DataType::LargeList(item) | DataType::FixedSizeList(item, _)) => {
                     return below(steps, &cast(array, &DataType::List(item.clone()))?);
                 }
                 (_, DataType::Map(..)) => {

@@ -37,6 +37,8 @@ macro_rules! number {
 
 number!(i32, i32, [i32::MIN, i32::MAX], [0, 0], false);
 number!(i64, i64, [i64::MIN, i64::MAX], [0, 0], false);
+number!(u32, i32, [0, u32::MAX], [0, 0], false);
+number!(u64, i64, [0, u64::MAX], [0, 0], false);
 number!(f32, i32, [f32::NEG_INFINITY, f32::INFINITY], [-0.0, 0.0], true);
 number!(f64, i64, [f64::NEG_INFINITY, f64::INFINITY], [-0.0, 0.0], true);
 

@@ -22,7 +22,7 @@ use url::Url;
 
 use crate::StorageOptions;
 
-const ANONYMOUS_HINT: &str = "No credentials were found, so none were sent";
+const ANONYMOUS_HINT: &str = "No credentials were sent, since none were found or the storage options say to be anonymous. Log in with the cloud's own tool, or set its variables";
 
 /// A configured store, with the words that its errors need.
 pub struct Connection {
