@@ -122,7 +122,7 @@ def test_single_sign_on(private, monkeypatch):
 
 def test_a_public_bucket_needs_no_set_up_and_a_private_one_says_what_is_missing(bucket, private):
     aws_config("[default]\nregion = us-east-1\n")
-    fails(f"convert {private} out.parquet", "denied access", "No credentials were found")
+    fails(f"convert {private} out.parquet", "denied access", "No credentials were sent")
     make_public(bucket)
     assert ok(f"convert {private} out.parquet")["requests"] == 1
 

@@ -23,7 +23,7 @@ mod tests {
             "POINT (1 -2.5)",
             "POINT M EMPTY",
             "MULTIPOINT (EMPTY, (1 2))",
-            "MULTILINESTRING ZM (EMPTY, (0 0 1 2, 1e300 1 3 4))",
+            "MULTILINESTRING ZM (EMPTY, (0 0 1 2, 1e+300 1 3 4))",
             "MULTIPOLYGON (EMPTY, ((0 0, 1 1, 1 0, 0 0), (0 0, 1 1, 1 0, 0 0)))",
             "GEOMETRYCOLLECTION Z (POINT Z (1 2 3), GEOMETRYCOLLECTION Z EMPTY)",
         ] {
