@@ -39,14 +39,14 @@ def table() -> str:
 
 def chart() -> str:
     """A bar for each job whose target is 2x or more, with a tick at that target."""
-    jobs, left, step, top = [job for job in reversed(kept()) if job.target >= 2], 430, 22, 34
-    width, height, unit = 900, top + step * len(jobs) + 8, 55
+    jobs, left, step, top = [job for job in reversed(kept()) if job.target >= 2], 360, 22, 34
+    width, height, unit = 900, top + step * len(jobs) + 8, 330 / max(job.ratios[0] for job in jobs)
     marks = [
         f'<rect width="{width}" height="{height}" fill="white"/>',
         f'<text x="{left}" y="18" font-weight="bold">Times as fast as the fastest peer; a tick is the target</text>',
     ]
     for index, job in enumerate(jobs):
-        y, length = top + step * index, min(job.ratios[0], 5.5) * unit
+        y, length = top + step * index, job.ratios[0] * unit
         colour = "#2a7ab0" if job.ratios[0] >= job.target else "#d98a2b"
         label = escape(f"{job.ratios[0]:.1f}x {job.peer}")
         marks += [
