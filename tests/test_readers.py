@@ -21,7 +21,7 @@ def with_gdal(path):
 
 def with_duckdb(path):
     files = f"{path}**/*.parquet" if path.endswith("/") else path
-    return duckdb.read_parquet(files).to_arrow_table()
+    return duckdb.sql(f"from '{files}'").to_arrow_table()
 
 
 READERS = {

@@ -147,7 +147,8 @@ impl Share {
             return Err(self.refusal(bytes, what));
         }
         let mut used = self.0.used.lock();
-        while (*used + bytes > self.capacity() || *used > ahead) && !cancel.is_cancelled() {
+        // The share may shrink meanwhile, and an empty one must still let the wait end.
+        while (*used > 0 && *used + bytes > self.capacity() || *used > ahead) && !cancel.is_cancelled() {
             self.0.freed.wait_for(&mut used, Cancel::POLL);
         }
         cancel.check()?;
