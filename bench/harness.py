@@ -159,8 +159,8 @@ def compare(job: Comparison, rounds: int) -> tuple[bool, Run]:
     with tempfile.TemporaryDirectory(dir=DATA) as scratch:
         outputs = {name: Path(scratch) / f"out{index}.{job.extension}" for index, name in enumerate(ours | peers)}
         runs = take_turns(ours, peers, outputs, rounds)
-        for name in peers:
-            if job.agree:
+        if job.agree:
+            for name in peers:
                 job.agree(outputs["marquet"], outputs[name]).run()
         sizes = {name: size_of(path) for name, path in outputs.items()}
         alike = {name: job.size(path) for name, path in outputs.items()} if job.size else sizes

@@ -69,6 +69,14 @@ def test_what_cannot_fit_is_refused_with_a_setting_that_is_enough():
     assert peak_rss(f"{line} --memory {setting}MB") < int(setting) * MB
 
 
+def test_thousands_of_files_are_planned_within_memory():
+    ok(f"convert {ROOT / 'examples/sites.tsv'} one.parquet --encoding latin-1 --xy lon,lat")
+    Path("many").mkdir()
+    for number in range(5000):
+        Path(f"many/{number}.parquet").hardlink_to("one.parquet")
+    assert peak_rss("extract many out.parquet --bbox -100,30,-90,40 --memory 96MB") < 96 * MB
+
+
 @pytest.mark.parametrize("extension", ["parquet", "csv", "geojson", "arrow"])
 def test_many_files_are_read_within_memory_or_refused(extension):
     ok(f"convert {ROOT / 'examples/sites.tsv'} one.{extension} --encoding latin-1 --xy lon,lat --limit 2")

@@ -46,6 +46,12 @@ def test_any_nesting_reads_back_equal_in_three_readers(rows, seed):
     assert Path("again.parquet").read_bytes() == Path("out.parquet").read_bytes()
 
 
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_zstd_pages_of_both_versions_are_read(version):
+    pq.write_table(tables.of_every_type(3000, seed=2), "in.parquet", compression="zstd", data_page_version=version)
+    assert converted("in.parquet")[0].equals(pq.read_table("in.parquet"))
+
+
 def test_statistics_hold_the_values_of_each_group():
     pq.write_table(
         tables.of_every_type(25_000, seed=1).drop_columns(

@@ -1,5 +1,6 @@
 """Sorting and reprojecting GeoParquet. Every contestant writes zstd and a covering."""
 
+import statistics
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -47,7 +48,22 @@ def pruning(_: int) -> bool:
     return verdict("as few as in DuckDB's order: {:.3%} against {:.3%}".format(*shares), shares[0] <= shares[1])
 
 
+def beyond_memory(rounds: int) -> bool:
+    print("\nprepare, on footprints")
+    per_row, peak = [], 0
+    for rows, flags in [(ROWS["footprints"], []), (20_000_000, ["--memory", "512MB"])]:
+        with tempfile.TemporaryDirectory(dir=DATA) as scratch:
+            line = ["prepare", layer("footprints", rows), Path(scratch) / "out.parquet", "--overwrite", *flags]
+            runs = [marquet(line) for _ in range(rounds)]
+        seconds, peak = statistics.median(run.seconds for run in runs), max(run.peak_rss for run in runs)
+        per_row.append(seconds / rows)
+        print(f"  {rows:>12,} rows{seconds:8.2f} s{peak / MB:6.0f} MB {' '.join(flags)}")
+    ratio = per_row[1] / per_row[0]
+    is_linear = verdict(f"at most 1.5 times the time per row: {ratio:.2f}", ratio <= 1.5)
+    return verdict("within --memory", peak < 512 * MB) and is_linear
+
+
 JOBS: dict[str, Callable[[int], bool]] = {
     f"{verb}-{kind}": partial(rewrite, kind, verb == "prepare") for kind in ROWS for verb in ["sort", "prepare"]
 }
-JOBS |= {"pruning": pruning}
+JOBS |= {"pruning": pruning, "beyond-memory": beyond_memory}

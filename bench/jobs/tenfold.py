@@ -16,8 +16,6 @@ from bench.serial import busiest_share
 
 # The default on a machine with 8 GiB or more, and the least setting that starts 32 workers.
 DEFAULT_MB, MANY_THREADS_MB = 2147, 1280
-# A sort that no longer fits in memory writes its rows once more.
-MOST_GROWTH = 16
 
 
 def linked(source: Path, folder: Path) -> Path:
@@ -48,6 +46,10 @@ class Scaled:
     output: str = "out.parquet"
     is_remote: bool = False
     times: int = 10
+    # Of the time, for ten times the input. A sort that no longer fits in memory writes its rows once more.
+    most_growth: float = 16
+    # Under the default memory: the most that the larger input may take, given what the smaller took.
+    most_rss: Callable[[int], float] | None = None
 
 
 def scale(name: str, job: Scaled, _: int) -> bool:
@@ -74,7 +76,10 @@ def scale(name: str, job: Scaled, _: int) -> bool:
             growth, peak = often.seconds / once.seconds, max(once.peak_rss, often.peak_rss) // MB
             claim = f"{often.seconds:.1f} s, {growth:.1f} times as long, in {peak} of {limit} MB"
             is_whole = often.printed["rows_written"] == job.times * once.printed["rows_written"]
-            verdicts.append(verdict(claim, is_whole and peak < limit and growth <= MOST_GROWTH * job.times / 10))
+            verdicts.append(verdict(claim, is_whole and peak < limit and growth <= job.most_growth * job.times / 10))
+            if job.most_rss and not flags:
+                claim = f"{often.peak_rss // MB} MB against {once.peak_rss // MB} at the usual size"
+                verdicts.append(verdict(claim, often.peak_rss < job.most_rss(once.peak_rss)))
         for line, limit in zip(lines, [256, MANY_THREADS_MB], strict=True):
             peak = run(line, "--threads", 32, "--memory", f"{limit}MB").peak_rss // MB
             verdicts.append(verdict(f"--threads 32 in {peak} of {limit} MB", peak < limit))
@@ -98,14 +103,14 @@ LATIN = ["convert", "--encoding", "latin-1"]
 SCALED = {
     "tsv-gz": Scaled(text.gzipped_assets, remade("gzipped", 10), LATIN),
     "4-gib": Scaled(text.gzipped_assets, remade("gzipped", 27), LATIN, is_remote=True, times=27),
-    "csv": Scaled(text.assets, remade("repeated", 10, True)),
+    "csv": Scaled(text.assets, remade("repeated", 10, True), most_growth=11, most_rss=lambda rss: 1.2 * rss),
     "county": Scaled(national, linked, box(remote.COUNTY), is_remote=True),
     "region": Scaled(national, linked, box(remote.REGION), is_remote=True),
     "sort": Scaled(footprints, joined, ["convert", "--sort", "hilbert"]),
     "prepare": Scaled(footprints, joined, ["prepare"]),
     "hive": Scaled(datasets.observations, joined, ["convert", *datasets.BY_DAY], "days"),
     "compact": Scaled(datasets.small_files, linked),
-    "stac": Scaled(items, remade("repeated", 10, False)),
+    "stac": Scaled(items, remade("repeated", 10, False), most_rss=lambda rss: min(1.25 * rss, 300 * MB)),
     "stac-back": Scaled(lambda: stac.converted("items.parquet", "convert", items()), joined, output="out.ndjson"),
     "geojson": Scaled(stac.feature_collection, joined),
     "tiles": Scaled(

@@ -50,8 +50,7 @@ def convert(source: str, output: str) -> None:
 
 def export(source: str, output: str) -> None:
     """It writes WKT itself, and GeoJSON through GDAL."""
-    driver = {"geojson": "GeoJSON", "geojsonl": "GeoJSONSeq"}.get(output.rsplit(".")[-1])
-    options = f"(format gdal, driver '{driver}')" if driver else ""
+    options = "(format gdal, driver 'GeoJSON')" if output.endswith(".geojson") else ""
     database.execute(f"copy (select * exclude (bbox) from '{source}') to '{output}' {options}")
 
 

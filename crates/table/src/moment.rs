@@ -2,8 +2,8 @@
 
 use arrow_schema::TimeUnit;
 
-const SECONDS_A_DAY: i64 = 86_400;
-const NANOS_A_SECOND: i64 = 1_000_000_000;
+pub(crate) const SECONDS_A_DAY: i64 = 86_400;
+pub(crate) const NANOS_A_SECOND: i64 = 1_000_000_000;
 
 /// A date, or a time on one, counted from 1970. A zoned time is in UTC.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -12,7 +12,8 @@ use arrow_schema::{ArrowError, DataType, TimeUnit};
 use chrono::{DateTime, Datelike, NaiveDate, Offset, TimeZone};
 use marquet_flow::{Error, Result};
 
-const SECONDS_A_DAY: i64 = 86_400;
+use crate::moment::{NANOS_A_SECOND, SECONDS_A_DAY};
+
 const TEMPLATE: [u8; 35] = *b"0000-00-00T00:00:00.000000000+00:00";
 const DATE_END: usize = 10;
 const SECONDS_END: usize = 19;
@@ -30,7 +31,7 @@ pub fn spelled(array: &dyn Array) -> Result<StringArray> {
                 TimeUnit::Second => times::<1>(array, zone)?,
                 TimeUnit::Millisecond => times::<1000>(array, zone)?,
                 TimeUnit::Microsecond => times::<1_000_000>(array, zone)?,
-                TimeUnit::Nanosecond => times::<1_000_000_000>(array, zone)?,
+                TimeUnit::Nanosecond => times::<NANOS_A_SECOND>(array, zone)?,
             }
         }
         DataType::Decimal128(_, scale @ 0..) => Some(decimals(array.as_primitive(), *scale as usize)),
@@ -76,7 +77,7 @@ fn decimals(numbers: &Decimal128Array, scale: usize) -> StringArray {
 fn times<const PER_SECOND: i64>(array: &dyn Array, zone: Option<Tz>) -> Result<Option<StringArray>> {
     let split = |ticks: i64| {
         let (seconds, nanos) =
-            (ticks.div_euclid(PER_SECOND), ticks.rem_euclid(PER_SECOND) * (1_000_000_000 / PER_SECOND));
+            (ticks.div_euclid(PER_SECOND), ticks.rem_euclid(PER_SECOND) * (NANOS_A_SECOND / PER_SECOND));
         let east = match zone {
             Some(zone) => zone
                 .offset_from_utc_datetime(&DateTime::from_timestamp(seconds, 0)?.naive_utc())
