@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::{Condvar, Mutex};
-use sysinfo::System;
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::{ByteSize, Cancel, Error, ErrorKind, Result, counted};
 
@@ -99,10 +99,19 @@ impl Memory {
 }
 
 fn default_limit() -> u64 {
-    let mut system = System::new();
+    (available().unwrap_or_default() / 4).clamp(MINIMUM, LARGEST_DEFAULT)
+}
+
+/// Under systemd or Slurm the limit is on the process's own cgroup or one above it, and not on the root.
+fn available() -> Option<u64> {
+    let mut system = System::new().ok()?;
     system.refresh_memory();
-    let available = system.cgroup_limits().map_or(system.total_memory(), |cgroup| cgroup.total_memory);
-    (available / 4).clamp(MINIMUM, LARGEST_DEFAULT)
+    let own = sysinfo::get_current_pid().ok().and_then(|id| {
+        let wanted = ProcessRefreshKind::nothing().without_tasks();
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, wanted);
+        system.process(id)?.cgroup_limits()
+    });
+    Some(own.or_else(|| system.cgroup_limits()).map_or(system.total_memory(), |cgroup| cgroup.total_memory))
 }
 
 #[derive(Debug, Clone)]
