@@ -30,6 +30,7 @@ impl Cancel {
         Self { flag: Arc::default(), parent: Some(Arc::new(self.clone())) }
     }
 
+    #[inline]
     pub fn check(&self) -> Result<()> {
         if self.is_cancelled() { Err(Error::new(ErrorKind::Cancelled, "cancelled")) } else { Ok(()) }
     }

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use crossbeam_channel::{Receiver, Sender, bounded};
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 
 use crate::pool::Urgency;
 use crate::{Context, Pending, Reservation, Result, catch_panic};
@@ -51,32 +51,38 @@ impl<T: Weigh + Send + 'static> Task<T> {
         Self { items: Box::new(self.items.map(move |item| stage(item?))), ..self }
     }
 
-    fn start(self, urgency: Urgency, context: &Context) -> Pending<Step<T>> {
-        let cancel = context.cancel.clone();
-        context.pool.spawn(urgency, &context.cancel, move || {
-            let (mut task, mut items, mut bytes) = (self, Vec::new(), 0);
+    fn start(self, urgency: Urgency, context: &Context) -> Step<T> {
+        let (cancel, (made, items)) = (context.cancel.clone(), unbounded());
+        let urgent = context.pool.more_urgent_than(urgency);
+        let rest = context.pool.spawn(urgency, &context.cancel, move || {
+            let (mut task, mut bytes) = (self, 0);
             while let Some(item) = task.items.next() {
                 cancel.check()?;
                 let failed = item.is_err();
                 bytes += item.as_ref().map_or(0, Weigh::bytes);
-                items.push(item);
-                if failed {
+                if made.send(item).is_err() || failed {
                     break;
                 }
                 if bytes >= task.allowance {
-                    return Ok(Step { items, rest: Rest::Paused(task) });
+                    return Ok(Rest::Paused(task));
+                }
+                if task.items.size_hint().1 != Some(0) {
+                    urgent.run_waiting();
                 }
             }
             drop(task.items);
             task.reservation.resize(bytes);
-            Ok(Step { items, rest: Rest::Done(task.reservation) })
-        })
+            Ok(Rest::Done(task.reservation))
+        });
+        Step { items, rest: Some(rest) }
     }
 }
 
+/// A task's work up to its next pause. Items can be taken as soon as they are made.
 struct Step<T> {
-    items: Vec<Result<T>>,
-    rest: Rest<T>,
+    items: Receiver<Result<T>>,
+    /// `None` once it has been seen to.
+    rest: Option<Pending<Rest<T>>>,
 }
 
 enum Rest<T> {
@@ -87,10 +93,10 @@ enum Rest<T> {
 /// The output of tasks, in their order. Dropping it cancels them.
 pub struct Ordered<T> {
     context: Context,
-    admitted: Receiver<Result<Pending<Step<T>>>>,
-    resumed: Option<Pending<Step<T>>>,
-    ready: std::vec::IntoIter<Result<T>>,
-    /// Stands for `ready` and for the item last handed out.
+    admitted: Receiver<Result<Step<T>>>,
+    current: Option<Step<T>>,
+    resumed: Option<Step<T>>,
+    /// Stands for the current step's items and for the one last handed out.
     held: Option<Reservation>,
 }
 
@@ -102,43 +108,39 @@ impl<T: Weigh + Send + 'static> Ordered<T> {
         thread::Builder::new()
             .name("marquet-reader".into())
             .spawn(move || feed(&feeder_context, tasks, &queue))?;
-        Ok(Self {
-            context: context.clone(),
-            admitted,
-            resumed: None,
-            ready: Vec::new().into_iter(),
-            held: None,
-        })
+        Ok(Self { context: context.clone(), admitted, current: None, resumed: None, held: None })
     }
 
     fn advance(&mut self) -> Result<Option<T>> {
         loop {
-            if let Some(item) = self.ready.next() {
-                return item.map(Some);
+            if let Some(step) = &mut self.current {
+                let item = self.context.cancel.receive(&step.items)?;
+                match step
+                    .rest
+                    .take_if(|rest| item.is_none() || rest.is_ready())
+                    .map(Pending::wait)
+                    .transpose()?
+                {
+                    Some(Rest::Paused(task)) => {
+                        self.resumed = Some(task.start(Urgency::Drains, &self.context))
+                    }
+                    Some(Rest::Done(reservation)) => self.held = Some(reservation),
+                    None => {}
+                }
+                if item.is_some() {
+                    return item.transpose();
+                }
             }
-            self.held = None;
-            let pending = match self.resumed.take() {
-                Some(resumed) => resumed,
-                None => match self.context.cancel.receive(&self.admitted)? {
-                    Some(admitted) => admitted?,
-                    None => return Ok(None),
-                },
-            };
-            let step = pending.wait()?;
-            self.ready = step.items.into_iter();
-            match step.rest {
-                Rest::Paused(task) => self.resumed = Some(task.start(Urgency::Drains, &self.context)),
-                Rest::Done(reservation) => self.held = Some(reservation),
+            (self.held, self.current) = (None, self.resumed.take());
+            if self.current.is_none() {
+                let Some(admitted) = self.context.cancel.receive(&self.admitted)? else { return Ok(None) };
+                self.current = Some(admitted?);
             }
         }
     }
 }
 
-fn feed<T: Weigh + Send + 'static>(
-    context: &Context,
-    mut tasks: Tasks<T>,
-    queue: &Sender<Result<Pending<Step<T>>>>,
-) {
+fn feed<T: Weigh + Send + 'static>(context: &Context, mut tasks: Tasks<T>, queue: &Sender<Result<Step<T>>>) {
     let mut next = || context.cancel.check().and_then(|()| tasks.next().transpose());
     while let Some(task) = catch_panic(&mut next).transpose() {
         let failed = task.is_err();
@@ -205,6 +207,22 @@ mod tests {
             taken += 1;
         }
         assert_eq!(taken, 1000);
+    }
+
+    #[test]
+    fn an_item_is_taken_and_worked_on_before_its_task_has_ended() {
+        let context = Context::new(&Limits { threads: Some(1), ..Limits::default() }).unwrap();
+        let is_drained = Arc::new(AtomicUsize::new(0));
+        let seen = is_drained.clone();
+        let until_drained = (0..10_000).take_while(move |_| {
+            thread::sleep(Duration::from_millis(1));
+            seen.load(SeqCst) == 0
+        });
+        let task = Task::stream(context.memory.morsels.charge(0), usize::MAX, until_drained.map(Ok));
+        let mut items = Ordered::start(&context, Box::new(std::iter::once(Ok(task)))).unwrap();
+        assert_eq!(items.next().unwrap().unwrap(), 0);
+        context.spawn(move || Ok(is_drained.fetch_add(1, SeqCst))).wait().unwrap();
+        assert!(items.count() < 9_999);
     }
 
     #[test]

@@ -61,6 +61,11 @@ impl Pool {
         pending
     }
 
+    pub(crate) fn more_urgent_than(&self, urgency: Urgency) -> Urgent {
+        let yields = matches!(urgency, Urgency::Fills) && self.workers > 0;
+        Urgent(yields.then(|| self.queues[Urgency::Drains as usize].1.clone()))
+    }
+
     fn add_worker(&self) -> Result<()> {
         let mut started = self.started.lock();
         if *started < self.workers {
@@ -76,6 +81,15 @@ impl Pool {
             *started += 1;
         }
         Ok(())
+    }
+}
+
+/// Jobs that a long one runs between its own steps, so that they need not wait for a free worker.
+pub(crate) struct Urgent(Option<Receiver<Job>>);
+
+impl Urgent {
+    pub fn run_waiting(&self) {
+        self.0.iter().flat_map(Receiver::try_iter).for_each(|job| job());
     }
 }
 

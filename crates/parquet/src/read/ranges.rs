@@ -16,6 +16,10 @@ use super::thrift::page_size;
 
 /// It reaches to the end of the page's size.
 const SHORTEST_HEADER: usize = 8;
+/// After a larger page on a disk, only enough for a header is read ahead. The next page is then read from its own
+/// start in one piece, which spares joining its parts.
+const LARGE_PAGE: usize = 256 << 10;
+const HEADER_BYTES: u64 = 1 << 10;
 /// Fetching a gap this small costs less than another request.
 const REMOTE_GAP: u64 = 16 << 10;
 /// Ranges stop merging at this size, so that a large read uses several connections.
@@ -126,20 +130,24 @@ impl Ranges {
         let (range, window) =
             part.ok_or_else(|| Error::data("the file is damaged: a page lies outside its column"))?;
         let window = &mut *window.lock();
-        if start < window.start {
+        let is_large = length > LARGE_PAGE && !input.is_remote();
+        if start < window.start
+            || is_large && window.start + window.bytes.len() as u64 <= start + HEADER_BYTES
+        {
             *window = Window { start, bytes: Bytes::new(), next: None };
         }
         while window.start + (window.bytes.len() as u64) < end {
             let held_end = window.start + window.bytes.len() as u64;
-            let fetch_from = |from: u64| {
-                input.fetch(from..range.end.min(from.saturating_add(*window_bytes)).max(end), context)
+            let fetch = |from: u64, bytes| {
+                input.fetch(from..range.end.min(from.saturating_add(bytes)).max(end), context)
             };
-            let more = window.next.take().unwrap_or_else(|| fetch_from(held_end)).wait()?;
+            let step = if is_large { HEADER_BYTES } else { *window_bytes };
+            let more = window.next.take().unwrap_or_else(|| fetch(held_end, step)).wait()?;
             let fetched_end = held_end + more.len() as u64;
             let kept = window.bytes.slice((start.min(held_end) - window.start) as usize..);
             window.start = start.min(held_end);
             window.bytes = if kept.is_empty() { more } else { [kept, more].concat().into() };
-            window.next = (fetched_end < range.end).then(|| fetch_from(fetched_end));
+            window.next = (fetched_end < range.end).then(|| fetch(fetched_end, step));
         }
         Ok(window.bytes.slice((start - window.start) as usize..))
     }

@@ -102,11 +102,13 @@ impl ColumnEncoder {
         match (self, rows) {
             (_, Rows::Arrays(slices)) if slices.is_empty() => Ok(()),
             (Self::Ours(leaves), Rows::Arrays(slices)) => {
-                leaves.iter_mut().try_for_each(|leaf| leaf.write(&slices))
+                let for_each_leaf = std::iter::repeat_n(slices, leaves.len());
+                leaves.iter_mut().zip(for_each_leaf).try_for_each(|(leaf, slices)| leaf.write(slices))
             }
-            (Self::Ours(leaves), Rows::Boxes(boxes)) => {
-                leaves.iter_mut().zip(covering(&boxes)).try_for_each(|(leaf, corner)| leaf.write(&[corner]))
-            }
+            (Self::Ours(leaves), Rows::Boxes(boxes)) => leaves
+                .iter_mut()
+                .zip(covering(&boxes))
+                .try_for_each(|(leaf, corner)| leaf.write(vec![corner])),
             (Self::General { writers, field, .. }, Rows::Arrays(slices)) => {
                 // Joined, so that pages do not depend on where the slices end.
                 let array = concat(&slices.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;

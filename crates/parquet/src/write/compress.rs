@@ -20,7 +20,7 @@ thread_local! {
 /// How hard zstd works on a column whose level was not given.
 #[derive(Debug, Clone, Copy)]
 enum Effort {
-    /// Level 1 looking only for long, recent matches. For noisy floats it takes half the time.
+    /// Level 1 looking only for recent matches. For noisy floats it takes two thirds of the time.
     Quick,
     Usual,
     /// Level 3, which finds the short matches in smooth floats.
@@ -137,7 +137,7 @@ impl Effort {
 fn zstd(page: &[u8], level: i32, is_quick: bool) -> io::Result<Vec<u8>> {
     ZSTD.with_borrow_mut(|zstd| {
         // Zero is the level's own setting.
-        let (least_match, table_bits) = if is_quick { (7, 12) } else { (0, 0) };
+        let (least_match, table_bits) = if is_quick { (6, 10) } else { (0, 0) };
         zstd.set_compression_level(level)?;
         zstd.set_parameter(CParameter::MinMatch(least_match))?;
         zstd.set_parameter(CParameter::HashLog(table_bits))?;

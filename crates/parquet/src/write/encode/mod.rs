@@ -144,13 +144,15 @@ impl LeafEncoder {
     }
 
     /// Encodes consecutive slices of the column. Pages are cut by the rows alone, wherever the slices end.
-    pub fn write(&mut self, slices: &[ArrayRef]) -> Result<()> {
+    /// Each slice is let go once it is encoded, so that later pages take its memory.
+    pub fn write(&mut self, slices: Vec<ArrayRef>) -> Result<()> {
         if let Some(first) = slices.first().and_then(|first| first.as_any_dictionary_opt()) {
             self.values.set_categories(&self.stored(first.values())?);
         }
-        let own =
-            |slice| self.nesting.as_ref().map_or_else(|| self.stored(slice), |nesting| nesting.alone(slice));
-        let mut slices = slices.iter().map(own).collect::<Result<VecDeque<_>>>()?;
+        let own = |slice| {
+            self.nesting.as_ref().map_or_else(|| self.stored(&slice), |nesting| nesting.alone(&slice))
+        };
+        let mut slices = slices.into_iter().map(own).collect::<Result<VecDeque<_>>>()?;
         while let Some(page) = take_page(&mut slices)? {
             self.page.clear();
             let (rows, mut levels, mut values) = (page.len(), page.len(), page.clone());

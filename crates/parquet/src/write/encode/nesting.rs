@@ -106,7 +106,9 @@ impl Nesting {
             places.iter().map(|place| if *place < 0 { !place } else { defined } as u32).collect();
         bits::levels(&mut repetitions, repeated, out);
         bits::levels(&mut definitions, defined as u32, out);
-        places.retain(|place| *place >= 0);
+        if places.iter().fold(0, |signs, place| signs | place) < 0 {
+            places.retain(|place| *place >= 0);
+        }
         let first = places.first().map_or(0, |first| *first as usize);
         let values = match places.last().is_none_or(|last| *last as usize + 1 == first + places.len()) {
             true => array.slice(first, places.len()),
