@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Bbox;
-use crate::wkt1::from_wkt1;
+use crate::wkt1::{from_wkt1, plain_wgs84};
 
 /// A coordinate reference system. Coordinates are always x, y, whatever axis order it declares.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -131,7 +131,8 @@ fn complete_bases(definition: &mut Value) -> Result<(), String> {
 
 /// A definition that carries an EPSG code gets the registry's, which is complete.
 fn from_wkt_or_proj(text: &str) -> Result<Crs, String> {
-    if let Some(known) = epsg_utils::parse_wkt2(text).ok().and_then(|crs| Crs::epsg(crs.to_epsg()?).ok()) {
+    let from_wkt2 = || Crs::epsg(epsg_utils::parse_wkt2(text).ok()?.to_epsg()?).ok();
+    if let Some(known) = plain_wgs84(text).or_else(from_wkt2) {
         return Ok(known);
     }
     let definition = proj_wkt::parse_crs(text).map_err(|error| error.to_string());
@@ -202,6 +203,18 @@ mod tests {
         definition.as_object_mut().unwrap().remove("id");
         let nameless = Crs::Projjson(Arc::new(definition));
         assert!(!nameless.is_lon_lat() && !nameless.same_as(&Crs::wgs84()));
+    }
+
+    #[test]
+    fn the_short_cut_for_wgs84_agrees_with_the_search() {
+        let text = r#"GEOGCS["GCS_WGS_1984",DATUM["D_WGS_1984",SPHEROID["WGS_1984",6378137.0,298.257223563]],
+            PRIMEM["Greenwich",0.0],UNIT["Degree",0.0174532925199433]]"#;
+        assert_eq!(plain_wgs84(text).unwrap(), from_wkt1(text).unwrap());
+        for (usual, other) in
+            [("0.0]", "2.3]"), ("0.01745", "0.01570"), ("D_WGS_1984", "D_WGS_1972"), ("137", "135")]
+        {
+            assert_eq!(plain_wgs84(&text.replace(usual, other)), None);
+        }
     }
 
     #[test]

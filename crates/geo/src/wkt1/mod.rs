@@ -17,6 +17,17 @@ const CH1903_PLUS: u32 = 6150;
 const ETRS89: u32 = 6258;
 const CODES: RangeInclusive<u32> = 2000..=32_767;
 
+/// The commonest `.prj` of all needs no search, and so no loading of the registry.
+pub fn plain_wgs84(text: &str) -> Option<Crs> {
+    let base = Node::parse(text).filter(|crs| crs.keyword == "GEOGCS" && crs.children.len() == 3)?;
+    let datum =
+        base.child("DATUM").filter(|datum| datum.name() == "D_WGS_1984" && datum.children.len() == 1)?;
+    let is_plain = datum.child("SPHEROID")?.numbers == [6_378_137.0, 298.257_223_563]
+        && base.number_of("PRIMEM")? == 0.0
+        && is_close(base.number_of("UNIT")?.to_degrees(), 1.0);
+    is_plain.then(Crs::wgs84)
+}
+
 /// `None` if it is not such a definition, or cannot be put in EPSG's terms.
 pub fn from_wkt1(text: &str) -> Option<Crs> {
     let crs = Node::parse(text)?;
@@ -32,12 +43,13 @@ pub fn from_wkt1(text: &str) -> Option<Crs> {
     // The lookup ignores punctuation, which is all that tells these two apart.
     let code =
         code.map(|code| if code == CH1903_PLUS && !datum.name().contains('+') { CH1903 } else { code });
-    let on_datum =
-        || CODES.filter(move |crs| code.is_some() && proj_core::lookup_datum_code_for_crs(*crs) == code);
+    let on_datum: Vec<_> =
+        CODES.filter(|crs| code.is_some() && proj_core::lookup_datum_code_for_crs(*crs) == code).collect();
     let degrees_per_unit = (base.number_of("UNIT")?.to_degrees() * 1e9).round() / 1e9;
     let is_geographic = |code: &u32| proj_core::lookup_epsg(*code).is_some_and(|crs| crs.is_geographic());
-    let known_base =
-        best(on_datum().filter(is_geographic), base.name(), |known| is_base(known, base, degrees_per_unit));
+    let known_base = best(on_datum.iter().copied().filter(is_geographic), base.name(), |known| {
+        is_base(known, base, degrees_per_unit)
+    });
     // A shift that is declared for a datum that we do not know would be lost here.
     let base_json = known_base
         .or_else(|| datum.child("TOWGS84").is_none().then(|| geographic(base, degrees_per_unit))?)?;
@@ -61,7 +73,7 @@ pub fn from_wkt1(text: &str) -> Option<Crs> {
     // EPSG has moved national grids from ETRS89 to datums of their own, which older files cannot name.
     let is_national =
         |known: &Value| known["base_crs"]["name"].as_str().is_some_and(|name| name.starts_with("ETRS89-"));
-    let known = best(on_datum(), crs.name(), is_same)
+    let known = best(on_datum.into_iter(), crs.name(), is_same)
         .or_else(|| {
             best(unlisted, crs.name(), |known| known["base_crs"]["id"] == base_json["id"] && is_same(known))
         })
