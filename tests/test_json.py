@@ -238,6 +238,33 @@ def test_any_table_becomes_json():
     assert {row["special"] for row in rows} == {0, 1.5, "Infinity", "-Infinity"}
 
 
+@pytest.mark.parametrize("flags", ["", "--limit 2", "--where 'row % 7 > 2'"])
+def test_what_nearly_every_row_repeats_is_written_for_each_as_it_is(flags):
+    bands = [{"name": "red", "scale": 0.5}, {"name": "re", "scale": 0.5}]
+    usual_and_odd = [
+        (1, 2),
+        (0.0, -0.0),
+        (True, False),
+        ('a"b', None),
+        ([], [1]),
+        (["ab", "c"], ["a", "bc"]),
+        ([1, 1], [1]),
+        ([[1], [2, 3]], [[1, 2], [3]]),
+        ([None, True], [True, None]),
+        (bands, bands[::-1]),
+        ({"a": 1, "b": {"c": "x"}, "d": 2}, {"a": 1, "b": None, "d": 2}),
+        ({"a": 1, "b": "x", "d": 2}, {"a": 1, "b": "y", "d": 2}),
+    ]
+    columns = {"row": range(40)}
+    for number, (usual, odd) in enumerate(usual_and_odd):
+        for place in [0, 1, 18, 39, None]:
+            columns[f"c{number}_{place}"] = [odd if row == place else usual for row in range(40)]
+    pq.write_table(pa.table(columns), "in.parquet", row_group_size=20)
+    rows, expected = back("in.parquet", f"--to json {flags}"), pa.table(columns).to_pylist()
+    assert len(rows) >= 2
+    assert json.dumps(rows) == json.dumps([expected[row["row"]] for row in rows])
+
+
 def test_a_collection_larger_than_memory():
     with open("in.geojson", "w") as file:
         feature = json.dumps({"type": "Feature", "geometry": item(1)["geometry"], "properties": {"s": "x" * 150}})

@@ -13,6 +13,8 @@ use crate::scan::{Dialect, PADDING, Scanner, count_lines};
 
 /// Offsets within a chunk are 32 bits wide.
 const LARGEST_RECORD: usize = 1 << 30;
+/// A smaller file never pays for a buffer of a chunk's size.
+const FIRST_READ: usize = 32 << 10;
 
 /// Whole records. `text` is followed by [`PADDING`], and `pieces` cover the rest of it in order.
 pub struct Chunk {
@@ -183,6 +185,9 @@ impl Chunker {
     }
 
     fn fill(&mut self, wanted: usize) -> Result<()> {
+        if self.line == 1 && self.filled == 0 && wanted > FIRST_READ {
+            self.fill(FIRST_READ)?;
+        }
         // The one byte more is for a last line break that the file lacks.
         if self.buffer.len() < wanted + PADDING + 1 && !self.at_end {
             let mut larger = vec![0; wanted + PADDING + 1];

@@ -213,3 +213,40 @@ impl BitOrAssign for Evidence {
         *self = *self | other;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use marquet_table::number::{plain_decimal, plain_integer};
+
+    use super::*;
+
+    #[test]
+    fn fast_paths_agree_with_the_reference_and_with_std() {
+        let (mut random, mut taken) = (fastrand::Rng::with_seed(1), 0);
+        for round in 0..200_000 {
+            let field: String = match round % 2 {
+                0 => (0..random.usize(1..22))
+                    .map(|_| char::from(*random.choice(b"00112345678901234567899.-+e").unwrap()))
+                    .collect(),
+                _ => {
+                    format!("{:.*}", random.usize(..21), (random.f64() - 0.5) * 10f64.powi(random.i32(-4..9)))
+                }
+            };
+            let text = format!("{field},{}", "7".repeat(64));
+            let value = Value::read(field.as_bytes());
+            if let Some(integer) = plain_integer(text.as_bytes(), 0..field.len()) {
+                assert_eq!((value, field.parse()), (Value::Integer(integer), Ok(integer)));
+            }
+            if let Some(float) = plain_decimal(text.as_bytes(), 0..field.len(), b'.') {
+                let bits = Some(float.to_bits());
+                assert_eq!(
+                    (value.as_float().map(f64::to_bits), field.parse().ok().map(f64::to_bits)),
+                    (bits, bits),
+                    "{field}"
+                );
+                taken += 1;
+            }
+        }
+        assert!(taken > 10_000);
+    }
+}

@@ -10,7 +10,6 @@ mod habits;
 mod head;
 mod infer;
 mod layout;
-mod number;
 mod options;
 mod parse;
 mod records;

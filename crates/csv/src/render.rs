@@ -11,7 +11,7 @@ use arrow_schema::{DataType, Field};
 use marquet_flow::{Error, Result};
 use marquet_geo::wkb_to_wkt;
 use marquet_table::json::{Encoder, Style};
-use marquet_table::{Geometry, spelled, unspellable};
+use marquet_table::{Geometry, append_value, spelled, unspellable};
 
 /// Appends the value of a row that is not null.
 pub type Render<'a> = Box<dyn Fn(usize, &mut String) -> Result<()> + 'a>;
@@ -50,7 +50,7 @@ fn scalar(array: &dyn Array) -> Result<Render<'_>> {
     Ok(match array.data_type() {
         DataType::Utf8 => {
             let text = array.as_string::<i32>();
-            each(move |row, out| out.push_str(text.value(row)))
+            each(move |row, out| append_value(text, row, out))
         }
         DataType::Boolean => {
             let truths = array.as_boolean();
@@ -75,7 +75,7 @@ fn scalar(array: &dyn Array) -> Result<Render<'_>> {
         DataType::Date32 | DataType::Timestamp(..) | DataType::Decimal128(..)
             if let Ok(text) = spelled(array) =>
         {
-            each(move |row, out| out.push_str(text.value(row)))
+            each(move |row, out| append_value(&text, row, out))
         }
         // Value by value, so that an error has its row.
         _ => {

@@ -233,8 +233,15 @@ fn check_width(columns: usize) -> Result<()> {
 
 fn without_rows(kind: Records) -> Result<SchemaRef> {
     let text = if kind == Records::Items { EMPTY_ITEM } else { "{}" };
-    let records = vec![Record { bytes: 0..text.len(), line: 1, name: "".into() }];
-    let chunk = Chunk { text: text.into(), records, file: 0, kind, rule: Rule::of_records(kind).into() };
+    let records = vec![Record { bytes: 0..text.len(), line: 1, document: 0 }];
+    let chunk = Chunk {
+        text: text.into(),
+        records,
+        names: vec!["".into()],
+        file: 0,
+        kind,
+        rule: Rule::of_records(kind).into(),
+    };
     let schema = marquet_table::json::finished(chunk.parse(false)?.batch.schema_ref());
     Ok(schema.into())
 }

@@ -147,6 +147,8 @@ impl Plan {
             .filter(|(name, _)| lacks(name))
             .map(|(_, text)| text)
             .collect();
+        parts.members = Member::folded(parts.members, batch.num_rows());
+        parts.properties = Member::folded(parts.properties, batch.num_rows());
         Ok(parts)
     }
 

@@ -1,5 +1,6 @@
 //! Tables in motion: morsels, the traits that every source and sink implements, and the stages between them.
 
+mod append;
 mod boxes;
 mod columns;
 mod conform;
@@ -14,6 +15,7 @@ mod locate;
 pub mod moment;
 mod morsel;
 mod native;
+pub mod number;
 mod pandas;
 mod region;
 mod reproject;
@@ -26,6 +28,7 @@ mod spelled;
 mod spool;
 mod unite;
 
+pub use append::append_value;
 pub use boxes::{Boxes, FindBoxes};
 pub use columns::{ColumnPath, Projection, choose_layer, distinct_names, find_column};
 pub use conform::{Conform, conform_batch, map_types, with_fields, with_wide_keys, without_views};

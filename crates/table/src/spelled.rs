@@ -1,6 +1,6 @@
 //! The text of each value of a flat column, as Arrow's formatter gives it. Times and decimals have fast paths.
 
-use arrow_array::builder::{BinaryBuilder, StringBuilder};
+use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::timezone::Tz;
 use arrow_array::types::Int64Type;
@@ -34,7 +34,7 @@ pub fn spelled(array: &dyn Array) -> Result<StringArray> {
                 TimeUnit::Nanosecond => times::<NANOS_A_SECOND>(array, zone)?,
             }
         }
-        DataType::Decimal128(_, scale @ 0..) => Some(decimals(array.as_primitive(), *scale as usize)),
+        DataType::Decimal128(_, scale @ 0..) => decimals(array.as_primitive(), *scale as usize),
         _ => None,
     };
     fast.map_or_else(|| formatted(array), Ok)
@@ -57,21 +57,28 @@ fn formatted(array: &dyn Array) -> Result<StringArray> {
     Ok(texts.finish())
 }
 
-fn decimals(numbers: &Decimal128Array, scale: usize) -> StringArray {
-    let (mut texts, mut buffer) = (BinaryBuilder::new(), itoa::Buffer::new());
-    let mut text = Vec::new();
-    for number in numbers.values() {
-        let digits = buffer.format(number.unsigned_abs()).as_bytes();
-        text.clear();
-        text.extend((*number < 0).then_some(b'-'));
-        text.resize(text.len() + (scale + 1).saturating_sub(digits.len()), b'0');
-        text.extend_from_slice(digits);
+fn decimals(numbers: &Decimal128Array, scale: usize) -> Option<StringArray> {
+    // A sign, a zero and a point may stand beside the digits.
+    let width = usize::from(numbers.precision()) + 3;
+    let (mut bytes, mut ends) = (Vec::with_capacity(numbers.len() * width), vec![0; numbers.len() + 1]);
+    let mut buffer = itoa::Buffer::new();
+    for (number, end) in numbers.values().iter().zip(&mut ends[1..]) {
+        let digits = match u64::try_from(number.unsigned_abs()) {
+            Ok(short) => buffer.format(short),
+            Err(_) => buffer.format(number.unsigned_abs()),
+        };
+        let (whole, fraction) = digits.as_bytes().split_at(digits.len().saturating_sub(scale));
+        bytes.push(b'-');
+        bytes.truncate(bytes.len() - usize::from(*number >= 0));
+        bytes.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
         if scale > 0 {
-            text.insert(text.len() - scale, b'.');
+            bytes.push(b'.');
+            bytes.resize(bytes.len() + scale - fraction.len(), b'0');
+            bytes.extend_from_slice(fraction);
         }
-        texts.append_value(&text);
+        *end = i32::try_from(bytes.len()).ok()?;
     }
-    StringArray::try_from_binary(texts.finish()).expect("digits are text")
+    StringArray::try_new(OffsetBuffer::new(ends.into()), bytes.into(), None).ok()
 }
 
 fn times<const PER_SECOND: i64>(array: &dyn Array, zone: Option<Tz>) -> Result<Option<StringArray>> {

@@ -11,6 +11,9 @@ use arrow_schema::{DataType, TimeUnit};
 use marquet_flow::{Error, Result};
 use marquet_table::moment::{Form, Moment};
 
+/// The first rows may be far from typical.
+const MOST_RESERVED: usize = 4 << 20;
+
 #[derive(Debug, Clone, Copy)]
 pub enum Cell<'a> {
     Null,
@@ -97,8 +100,14 @@ impl Builder {
         self.words.reserve(rows);
     }
 
+    /// Makes room for the reserved rows, if their values are about as long as those so far.
+    pub fn reserve_bytes(&mut self) {
+        let expected = self.bytes.len() * (self.words.capacity() - self.rows()) / self.rows();
+        self.bytes.reserve((expected + expected / 8).min(MOST_RESERVED));
+    }
+
     /// Adds a null in its place, and returns false, if the type cannot hold the value unchanged.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, cell: Cell) -> bool {
         let word = self.word(cell);
         self.words.push(word.unwrap_or(self.bytes.len() as u64));

@@ -10,6 +10,9 @@ use marquet_table::{Morsel, Origin, RowErrors, RowNumbers, excerpt};
 
 use crate::column::{Builder, Cell, wider_than};
 
+/// The room for text and shapes is judged from this many.
+const TRIAL_ROWS: usize = 64;
+
 pub struct Column {
     pub field: Arc<Field>,
     pub is_given: bool,
@@ -55,7 +58,7 @@ impl Table {
     }
 
     /// Only the first value for a column counts.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, column: usize, cell: Cell) {
         let builder = self.builders[column].as_mut().filter(|builder| builder.rows() == self.numbers.len());
         if builder.is_some_and(|builder| !builder.push(cell)) {
@@ -101,6 +104,9 @@ impl Table {
         {
             if builder.rows() < self.numbers.len() {
                 builder.push(Cell::Null);
+            }
+            if self.numbers.len() == TRIAL_ROWS {
+                builder.reserve_bytes();
             }
         }
     }

@@ -11,10 +11,10 @@ use arrow_cast::parse::parse_decimal;
 use arrow_schema::{DataType, TimeUnit};
 use marquet_flow::{Error, Result, with_wide_registers};
 use marquet_table::moment::{Form, Moment};
+use marquet_table::number::{plain_decimal, plain_integer};
 
 use super::{Builder, Cells, Chooser, Findings};
 use crate::infer::Value;
-use crate::number::{plain_decimal, plain_integer};
 use crate::spelling::{DateFormat, Mark, Notation, Readings};
 
 /// How fields become the values of one type.

@@ -2,6 +2,7 @@
 
 use jiter::Peek;
 use marquet_geo::Kind;
+use marquet_table::number::Number;
 
 use super::{Flaw, Reader};
 
@@ -137,9 +138,13 @@ impl Writer<'_, '_> {
 
     #[inline]
     fn finite(&mut self, peek: Peek) -> Result<f64, Flaw> {
-        Some(self.reader.known_float(peek)?)
-            .filter(|number| number.is_finite())
-            .ok_or_else(|| Flaw::new("a coordinate is not a finite number"))
+        match self.reader.plain_number() {
+            Some(Number::Float(float)) => Ok(float),
+            Some(Number::Integer(integer)) => Ok(integer as f64),
+            None => Some(self.reader.known_float(peek)?)
+                .filter(|number| number.is_finite())
+                .ok_or_else(|| Flaw::new("a coordinate is not a finite number")),
+        }
     }
 }
 

@@ -29,6 +29,8 @@ use crate::rule::{PROJECTED_GEOMETRY, Rule};
 pub struct Chunk {
     pub text: Vec<u8>,
     pub records: Vec<Record>,
+    /// Of the documents that the records come from.
+    pub names: Vec<Arc<str>>,
     /// The index of the first record's input.
     pub file: usize,
     pub kind: Records,
@@ -38,7 +40,8 @@ pub struct Chunk {
 pub struct Record {
     pub bytes: Range<usize>,
     pub line: u64,
-    pub name: Arc<str>,
+    /// Its place among the names.
+    pub document: usize,
 }
 
 impl Chunk {
@@ -68,7 +71,7 @@ impl Chunk {
 
     fn append(&self, root: &mut Node, record: &Record) -> Result<(), BadRow> {
         let text = &self.text[record.bytes.clone()];
-        let mut reader = Reader::new(text);
+        let mut reader = Reader::of_first(text.len(), &self.text[record.bytes.start..]);
         let mut read = || match reader.peek()? {
             Peek::Object => root.append(&mut reader, Peek::Object).and_then(|()| Ok(reader.finish()?)),
             _ => reader.next_skip().map_err(Flaw::from).and(Err(Flaw::new("a record must be an object"))),
@@ -83,7 +86,7 @@ impl Chunk {
             let line = Position::Line(record.line + reader.lines_before(&flaw));
             let error = flaw
                 .into_error(id)
-                .in_file(&record.name)
+                .in_file(&self.names[record.document])
                 .at(line)
                 .with_hint("--rejects FILE sets bad records aside");
             BadRow { error, text: String::from_utf8_lossy(text).into() }
@@ -91,8 +94,8 @@ impl Chunk {
     }
 
     fn origin(&self, good: &[&Record]) -> Origin {
-        let (first, last) = (&self.records[0].name, &self.records[self.records.len() - 1].name);
-        match Arc::ptr_eq(first, last) {
+        let (first, last) = (&self.names[0], &self.names[self.names.len() - 1]);
+        match self.names.len() == 1 {
             true => {
                 let numbers = RowNumbers::Listed(good.iter().map(|record| record.line).collect());
                 Origin { file: self.file, name: first.clone(), unit: Position::Line, numbers }

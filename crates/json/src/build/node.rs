@@ -9,6 +9,7 @@ use arrow_schema::Field;
 use jiter::{NumberAny, NumberInt, Peek};
 use marquet_table::excerpt;
 use marquet_table::json::{Encoder, Marks, Style, json_text};
+use marquet_table::number::Number;
 
 use super::geometry::read_geometry;
 use super::leaves::{Bytes, Corners, Instants};
@@ -280,14 +281,14 @@ impl Node {
     }
 }
 
-enum Number {
-    Integer(i64),
-    Float(f64),
-}
-
 /// `None` if the number is broken, or neither type holds it.
 #[inline(always)]
 fn number(reader: &mut Reader, peek: Peek) -> Option<Number> {
+    reader.plain_number().or_else(|| any_number(reader, peek))
+}
+
+#[inline(never)]
+fn any_number(reader: &mut Reader, peek: Peek) -> Option<Number> {
     let start = reader.at();
     match reader.known_number(peek) {
         Ok(NumberAny::Int(NumberInt::Int(integer))) => Some(Number::Integer(integer)),

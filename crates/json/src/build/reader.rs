@@ -2,10 +2,13 @@ use std::ops::{Deref, DerefMut};
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType};
 use marquet_flow::Error;
+use marquet_table::number::{Number, leading_number};
 
 /// A pull parser that can jump. It takes `NaN` and `Infinity`, which Python writes.
 pub struct Reader<'a> {
     pub text: &'a [u8],
+    /// `text` and what follows it, since numbers are read by whole words.
+    padded: &'a [u8],
     /// Where the parser's own text starts.
     base: usize,
     parser: Jiter<'a>,
@@ -26,7 +29,22 @@ struct Details {
 
 impl<'a> Reader<'a> {
     pub fn new(text: &'a [u8]) -> Self {
-        Self { text, base: 0, parser: Jiter::new(text).with_allow_inf_nan() }
+        Self::of_first(text.len(), text)
+    }
+
+    pub fn of_first(length: usize, padded: &'a [u8]) -> Self {
+        let text = &padded[..length];
+        Self { text, padded, base: 0, parser: Jiter::new(text).with_allow_inf_nan() }
+    }
+
+    /// Takes the number that starts here, if it is spelled in one of the commonest ways.
+    #[inline(always)]
+    pub fn plain_number(&mut self) -> Option<Number> {
+        let at = self.at();
+        let (number, length) =
+            leading_number(&self.padded[at..]).filter(|(_, length)| at + length < self.text.len())?;
+        self.seek(at + length);
+        Some(number)
     }
 
     #[inline]
@@ -34,7 +52,7 @@ impl<'a> Reader<'a> {
         self.base + self.parser.current_index()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn seek(&mut self, at: usize) {
         (self.base, self.parser) = (at, Jiter::new(&self.text[at..]).with_allow_inf_nan());
     }

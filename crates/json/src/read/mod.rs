@@ -80,6 +80,7 @@ struct Open {
 struct Collected {
     text: Vec<u8>,
     records: Vec<Record>,
+    names: Vec<Arc<str>>,
     file: usize,
 }
 
@@ -104,6 +105,7 @@ impl Chunks {
     }
 
     pub fn next(&mut self) -> Result<Option<Chunk>> {
+        let mut current = self.open.take();
         let (mut chunk, bytes) =
             (Collected::default(), CHUNK_BYTES.min(self.context.memory.morsels.capacity() / 12));
         while chunk.text.len() < self.options.chunk_bytes.unwrap_or(bytes)
@@ -115,23 +117,24 @@ impl Chunks {
                 let expected = (chunk.text.len() * CHUNK_RECORDS / TRIAL_RECORDS).min(bytes);
                 chunk.text.reserve(expected + expected / 8);
             }
-            let Some(mut open) = self.open.take().map_or_else(|| self.open_next(), |open| Ok(Some(open)))?
-            else {
-                break;
-            };
-            if self.take_piece(&mut open, &mut chunk).map_err(|error| error.in_file(&open.name))? {
-                self.open = Some(open);
+            if current.is_none() {
+                current = self.open_next()?;
+            }
+            let Some(open) = &mut current else { break };
+            if self.take_piece(open, &mut chunk).map_err(|error| error.in_file(&open.name))? {
                 continue;
             }
+            let Some(open) = current.take() else { break };
             self.found.lock().crss.extend(open.crs);
             if !chunk.records.is_empty() && (!self.options.joins_files || open.document.page.is_some()) {
                 break;
             }
         }
-        let Collected { text, records, file } = chunk;
+        self.open = current;
+        let Collected { text, records, names, file } = chunk;
         let kind = self.found.lock().kind.unwrap_or(Records::Plain);
         (!records.is_empty())
-            .then(|| Ok(Chunk { rule: self.rule_for(kind, &text)?, text, records, file, kind }))
+            .then(|| Ok(Chunk { rule: self.rule_for(kind, &text)?, text, records, names, file, kind }))
             .transpose()
     }
 
@@ -166,7 +169,10 @@ impl Chunks {
             self.found.lock().kind.get_or_insert_with(|| kind_of(&chunk.text[start..]));
             chunk.file = open.document.file;
         }
-        chunk.records.push(Record { bytes: start..chunk.text.len(), line, name: open.name.clone() });
+        if !chunk.names.last().is_some_and(|last| Arc::ptr_eq(last, &open.name)) {
+            chunk.names.push(open.name.clone());
+        }
+        chunk.records.push(Record { bytes: start..chunk.text.len(), line, document: chunk.names.len() - 1 });
         self.wanted -= 1;
         Ok(true)
     }

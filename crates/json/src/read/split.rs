@@ -139,13 +139,13 @@ impl Splitter {
             if self.skip_space()? != Some(mark) {
                 return Err(self.broken(&format!("`{}` is missing", char::from(mark))));
             }
-            self.advance(1);
+            self.at += 1;
         }
         self.skip_space().map(drop)
     }
 
     fn after_mark(&mut self, state: State) -> State {
-        self.advance(1);
+        self.at += 1;
         state
     }
 
@@ -160,7 +160,9 @@ impl Splitter {
     }
 
     fn advance(&mut self, length: usize) {
-        self.line += memchr_iter(b'\n', &self.buffer[self.at..self.at + length]).count() as u64;
+        let text = &self.buffer[self.at..self.at + length];
+        // Most records are one line, and a search of short text is much faster than a count.
+        self.line += memchr(b'\n', text).map_or(0, |first| memchr_iter(b'\n', &text[first..]).count() as u64);
         self.at += length;
     }
 

@@ -7,7 +7,7 @@ use super::keys::sort_by_suffix;
 use super::order::order_of_bytes;
 use super::piece::{Keys, Stretch, take_through};
 
-const BUCKET_BYTES: usize = 2 << 20;
+const BUCKET_BYTES: usize = 4 << 20;
 /// What sorting and gathering a row takes beside the row itself.
 const BYTES_PER_ROW: usize = 64;
 

@@ -1,5 +1,7 @@
 //! Writes Arrow values as JSON.
 
+mod fold;
+
 use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
@@ -13,6 +15,7 @@ use marquet_flow::{Error, Result};
 use marquet_geo::wkb_to_geojson;
 
 use super::{Marks, is_json_text};
+use crate::append::{Phrase, append_value};
 use crate::{Geometry, spelled};
 
 /// How much is known of where the values came from.
@@ -34,6 +37,8 @@ pub struct Encoder {
 
 enum Values {
     Null,
+    /// The value is the same in every row, and stands in its member's label.
+    Folded,
     Booleans(BooleanBuffer),
     Integers(ScalarBuffer<i64>),
     Unsigned(ScalarBuffer<u64>),
@@ -56,7 +61,7 @@ enum Values {
 /// A key and its values.
 pub struct Member {
     /// With a comma before it and a colon after.
-    label: String,
+    label: Phrase,
     pub encoder: Encoder,
     pub shows_null: bool,
     pub null_as: &'static str,
@@ -69,17 +74,20 @@ impl Member {
         quote(key, &mut label);
         label.push(':');
         let encoder = Encoder::new(field, array, style).map_err(|error| error.in_column(field.name()))?;
-        Ok(Self { label, encoder, shows_null, null_as: "null" })
+        Ok(Self { label: Phrase::new(&label), encoder, shows_null, null_as: "null" })
     }
 
     /// Writes those that the row has. `out` ends in the opening brace, or in an earlier member.
     #[inline]
     pub fn write_all(members: &[Self], row: usize, out: &mut String) -> Result<()> {
-        let mut skipped = usize::from(out.ends_with('{'));
+        let mut is_first = out.ends_with('{');
         for member in members {
             let is_null = member.encoder.is_null(row);
             if !is_null || member.shows_null {
-                out.push_str(&member.label[std::mem::take(&mut skipped)..]);
+                match std::mem::take(&mut is_first) {
+                    true => out.push_str(&member.label.as_str()[1..]),
+                    false => member.label.append_to(out),
+                }
                 if is_null { out.push_str(member.null_as) } else { member.encoder.values.write(row, out)? }
             }
         }
@@ -114,9 +122,8 @@ impl Encoder {
             Struct(fields) => {
                 let member =
                     |(field, array): (&Arc<Field>, _)| Member::new(field.name(), field, array, style);
-                Values::Object(
-                    fields.iter().zip(array.as_struct().columns()).map(member).collect::<Result<_>>()?,
-                )
+                let members = fields.iter().zip(array.as_struct().columns()).map(member);
+                Values::Object(members.collect::<Result<_>>()?)
             }
             Map(entries, _) => {
                 let (map, Struct(parts)) = (array.as_map(), entries.data_type()) else {
@@ -170,6 +177,10 @@ impl Encoder {
     }
 }
 
+fn bytes_of(text: &StringArray) -> &[u8] {
+    &text.value_data()[text.value_offsets()[0] as usize..text.value_offsets()[text.len()] as usize]
+}
+
 fn needs_escape(bytes: &[u8]) -> bool {
     bytes.iter().fold(false, |found, byte| found | (*byte < b' ') | (*byte == b'"') | (*byte == b'\\'))
 }
@@ -184,14 +195,13 @@ pub fn quote(text: &str, out: &mut String) {
 
 impl Values {
     fn text(text: StringArray) -> Self {
-        let offsets = text.value_offsets();
-        let is_plain = !needs_escape(&text.value_data()[offsets[0] as usize..offsets[text.len()] as usize]);
-        Self::Text { text, is_plain }
+        Self::Text { is_plain: !needs_escape(bytes_of(&text)), text }
     }
 
     fn write(&self, row: usize, out: &mut String) -> Result<()> {
         match self {
             Self::Null => out.push_str("null"),
+            Self::Folded => {}
             Self::Booleans(values) => out.push_str(if values.value(row) { "true" } else { "false" }),
             Self::Integers(values) => out.push_str(itoa::Buffer::new().format(values[row])),
             Self::Unsigned(values) => out.push_str(itoa::Buffer::new().format(values[row])),
@@ -199,11 +209,11 @@ impl Values {
             Self::Singles(values, style) => write_float(values[row], *style, out),
             Self::Text { text, is_plain: true } => {
                 out.push('"');
-                out.push_str(text.value(row));
+                append_value(text, row, out);
                 out.push('"');
             }
             Self::Text { text, .. } => quote(text.value(row), out),
-            Self::Spelled(text) => out.push_str(text.value(row)),
+            Self::Spelled(text) => append_value(text, row, out),
             Self::Foreign(text) => {
                 serde_json::from_str::<serde::de::IgnoredAny>(text.value(row)).map_err(|error| {
                     Error::data(format!("a value is marked as JSON, but is not ({error})"))
@@ -232,6 +242,11 @@ impl Values {
 #[inline]
 fn write_float(value: impl zmij::Float + Into<f64> + Copy, style: Style, out: &mut String) {
     let word = match value.into() {
+        // Every digit of so small a whole number counts, even in a single.
+        wide if wide.abs() < 1e7 && f64::from(wide as i32).to_bits() == wide.to_bits() => {
+            out.push_str(itoa::Buffer::new().format(wide as i32));
+            return out.push_str(".0");
+        }
         wide if wide.is_finite() => return out.push_str(zmij::Buffer::new().format_finite(value)),
         f64::INFINITY => "Infinity",
         f64::NEG_INFINITY => "-Infinity",

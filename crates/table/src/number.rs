@@ -1,5 +1,5 @@
-//! The commonest spellings of numbers, parsed eight digits at a time. `infer::Value` is the reference: these
-//! give the same number or `None`.
+//! The commonest spellings of numbers, parsed eight digits at a time. Each gives the number that the
+//! standard library would, or `None`.
 //!
 //! `text` is padded, and the byte after `field` is not a digit.
 
@@ -14,6 +14,12 @@ const POWERS: [u64; 20] = {
     }
     powers
 };
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Number {
+    Integer(i64),
+    Float(f64),
+}
 
 /// Eight bytes with each digit turned into its value, and how many digits they start with.
 #[inline(always)]
@@ -86,6 +92,32 @@ pub fn plain_decimal(text: &[u8], field: Range<usize>, mark: u8) -> Option<f64> 
     Some(f64::from_bits(magnitude.to_bits() | u64::from(is_negative) << 63))
 }
 
+/// The plain number that `text` starts with, and its length. This needs no padding, and gives `None` near the end.
+#[inline(always)]
+pub fn leading_number(text: &[u8]) -> Option<(Number, usize)> {
+    let text: &[u8; 64] = text.first_chunk()?;
+    let point = after_digits(text, usize::from(text[0] == b'-'));
+    let (number, end) = if text[point] == b'.' {
+        let end = after_digits(text, point + 1);
+        (Number::Float(plain_decimal(text, 0..end, b'.')?), end)
+    } else {
+        (Number::Integer(plain_integer(text, 0..point)?), point)
+    };
+    (!text[end].eq_ignore_ascii_case(&b'e')).then_some((number, end))
+}
+
+/// It looks at no more than 24.
+#[inline(always)]
+fn after_digits(text: &[u8; 64], at: usize) -> usize {
+    match load(text, at).1 {
+        8 => match load(text, at + 8).1 {
+            8 => at + 16 + load(text, at + 16).1,
+            more => at + 8 + more,
+        },
+        leading => at + leading,
+    }
+}
+
 /// The correctly rounded quotient of integers too long for floats: 62 or 63 exact bits, the last of which also
 /// says whether anything remains, are enough to round to 53.
 #[inline(always)]
@@ -100,34 +132,24 @@ fn quotient(dividend: u64, divisor: u64) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::infer::Value;
 
     #[test]
-    fn fast_paths_agree_with_the_reference_and_with_std() {
-        let (mut random, mut taken) = (fastrand::Rng::with_seed(1), 0);
-        for round in 0..200_000 {
-            let field: String = match round % 2 {
-                0 => (0..random.usize(1..22))
-                    .map(|_| char::from(*random.choice(b"00112345678901234567899.-+e").unwrap()))
-                    .collect(),
-                _ => {
-                    format!("{:.*}", random.usize(..21), (random.f64() - 0.5) * 10f64.powi(random.i32(-4..9)))
-                }
+    fn a_leading_number_is_what_a_json_parser_finds() {
+        let (mut random, mut taken) = (fastrand::Rng::with_seed(2), 0);
+        for _ in 0..200_000 {
+            let mut letter =
+                || char::from(*random.choice(b"001123456789012345678990123456789..-+eE").unwrap());
+            let field: String = (0..letter() as usize % 10 * 3 + 1).map(|_| letter()).collect();
+            let Some((number, end)) = leading_number(format!("{field},{}", "7".repeat(64)).as_bytes()) else {
+                continue;
             };
-            let text = format!("{field},{}", "7".repeat(64));
-            let value = Value::read(field.as_bytes());
-            if let Some(integer) = plain_integer(text.as_bytes(), 0..field.len()) {
-                assert_eq!((value, field.parse()), (Value::Integer(integer), Ok(integer)));
-            }
-            if let Some(float) = plain_decimal(text.as_bytes(), 0..field.len(), b'.') {
-                let bits = Some(float.to_bits());
-                assert_eq!(
-                    (value.as_float().map(f64::to_bits), field.parse().ok().map(f64::to_bits)),
-                    (bits, bits),
-                    "{field}"
-                );
-                taken += 1;
-            }
+            let parsed: serde_json::Number = serde_json::from_str(&field[..end]).unwrap();
+            assert_eq!(
+                number,
+                parsed.as_i64().map_or(Number::Float(parsed.as_f64().unwrap()), Number::Integer)
+            );
+            assert!(!field[end..].starts_with(|next: char| next.is_ascii_alphanumeric()), "{field}");
+            taken += 1;
         }
         assert!(taken > 10_000);
     }
