@@ -120,6 +120,8 @@ def test_inputs_that_cannot_be_mapped_are_refused():
     fails(
         f"tiles {layer([shapely.box(0, 0, 90, 60)])} other.pmtiles --max-zoom 22", "1,200,000,000,000 tiles", "zoom 16"
     )
+    bow_tie = layer(["POLYGON((-90 -60, 90 60, 90 -60, -90 60, -90 -60))"])
+    fails(f"tiles {bow_tie} other.pmtiles --max-zoom 18", "more than a billion tiles", "--max-zoom")
     fails(f"tiles {layer(OSLO[:1] * 1100)} other.pmtiles --layer-by n", "1000 layers")
 
 

@@ -27,6 +27,7 @@ mod source;
 mod spelled;
 mod spool;
 mod unite;
+pub mod varint;
 
 pub use append::append_value;
 pub use boxes::{Boxes, FindBoxes};

@@ -5,7 +5,8 @@
 
 use marquet_geo::Bbox;
 
-use crate::block::{Block, Head, Kind, Part, Shape, area, bounds, edges, paths};
+use crate::block::{Block, Head};
+use crate::shape::{Kind, Part, Shape, area, bounds, edges, paths};
 use crate::tile::{BUFFER, Point, Tile};
 
 /// Always measured from the same end, so that two shapes which share an edge also share this point.

@@ -12,10 +12,10 @@ mod features;
 mod pile;
 mod pyramid;
 mod report;
+mod shape;
 mod sink;
 mod survey;
 mod tile;
-mod varint;
 
 pub use archive::{ArchiveInfo, LayerInfo, MAGIC, Tileset, ZoomInfo};
 pub use features::{ID_COLUMN, LAYER_COLUMN};

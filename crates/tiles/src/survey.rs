@@ -7,10 +7,11 @@ use marquet_flow::{Error, Result, counted};
 use marquet_geo::Bbox;
 use twox_hash::XxHash3_64;
 
-use crate::block::{Head, Kind, Shape};
+use crate::block::Head;
+use crate::shape::{Kind, Shape};
 use crate::tile::{EXTENT, Point};
 
-const MOST_TILES: f64 = 1e9;
+pub const MOST_TILES: f64 = 1e9;
 /// Its unit is 60 cm at the equator. Data that needs few tiles goes this deep, however coarse it is.
 const USUAL_ZOOM: u8 = 14;
 const FEW_TILES: f64 = 4096.0;

@@ -1,6 +1,5 @@
 use bytemuck::{Pod, Zeroable};
-
-use crate::varint::{put, take};
+use marquet_table::varint::{put, take};
 
 #[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]

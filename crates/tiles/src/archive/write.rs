@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 
 use bytemuck::{bytes_of, pod_read_unaligned};
 use foldhash::HashMap;
-use marquet_flow::{Context, Result, Spill};
+use marquet_flow::{Context, Error, Result, Spill};
 use marquet_store::{Output, StagedFile, Wrapper};
 use serde_json::Value;
 use twox_hash::XxHash3_128;
@@ -13,6 +13,7 @@ use twox_hash::XxHash3_128;
 use super::ZoomInfo;
 use super::directory::{Entry, encode};
 use super::header::{FIRST_BYTES, GZIP, HEADER_BYTES, Header, MVT, View};
+use crate::survey::MOST_TILES;
 use crate::tile::first_id;
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -90,6 +91,13 @@ impl Archiver {
     pub fn add(&mut self, zoom: u8, place: u64, count: u64, bytes: &[u8]) -> Result<()> {
         let (id, own) = (first_id(zoom) + place, &mut self.zooms[usize::from(zoom - self.range.start())]);
         own.info.add(count, bytes.len() as u64);
+        // The estimate misses the area of a ring that crosses itself, and a run has only 32 bits.
+        if own.info.tiles as f64 > MOST_TILES {
+            return Err(Error::data(format!(
+                "zoom {zoom} makes more than a billion tiles, which is the limit"
+            ))
+            .with_hint("Give a lower --max-zoom; a map zooms in beyond its last tiles"));
+        }
         if own.offsets.len() == MOST_REMEMBERED {
             own.offsets.clear();
         }

@@ -76,7 +76,7 @@ impl Frame {
     fn snapper(self, grid: i32) -> impl Fn(&Point) -> Vertex {
         let scale = self.scale / f64::from(grid);
         move |point| {
-            // Adding 2^52 leaves the nearest whole number in the lowest bits.
+            // Adding 1.5 × 2^52 leaves the nearest whole number, even a negative one, in the lowest bits.
             let [x, y] = [0, 1]
                 .map(|axis| ((point[axis] - self.corner[axis]) * scale + (3u64 << 51) as f64).to_bits());
             Vertex::new(x as i32 * grid - BUFFER, y as i32 * grid - BUFFER)

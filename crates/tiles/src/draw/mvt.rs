@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use marquet_table::intern::{DIGESTED_FROM, Interner, text_key};
+use marquet_table::varint::{self, field_length, put, put_field};
 
 use super::Vertex;
-use crate::block::{Feature, Kind, Shape};
+use crate::block::Feature;
+use crate::shape::{Kind, Shape};
 use crate::tile::EXTENT;
-use crate::varint::{self, field_length, put, put_field};
 
 const MOVE_TO: u64 = 1;
 const LINE_TO: u64 = 2;

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use marquet_table::intern::Interner;
 
 use super::Vertex;
-use crate::block::edges;
+use crate::shape::edges;
 
 /// Longer paths are simplified in spans of this many edges, which bounds the method's quadratic worst case.
 const SPAN: usize = 255;

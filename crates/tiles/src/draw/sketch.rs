@@ -10,7 +10,8 @@ use super::specks::Specks;
 use super::thin::{MARK, POINT_CELL, mark_side};
 use super::valid::{Mender, add_rectangle, add_stroke, add_tidied};
 use super::{Detail, Frame, Style, Vertex};
-use crate::block::{Feature, Head, Kind, Shape, paths};
+use crate::block::{Feature, Head};
+use crate::shape::{Kind, Shape, paths};
 use crate::tile::{BUFFER, EXTENT};
 
 /// A feature with no more points, or other parts, is not crowded.

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::thin::{LINE_CELL, mark_side};
 use super::valid::add_rectangle;
 use super::{Detail, Frame, Vertex};
-use crate::block::{Kind, Shape, area, bounds};
+use crate::shape::{Kind, Shape, area, bounds};
 use crate::tile::{BUFFER, EXTENT, Point};
 
 pub struct Specks {

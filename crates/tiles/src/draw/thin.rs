@@ -8,8 +8,9 @@ use marquet_table::intern::Interner;
 use twox_hash::XxHash3_64;
 
 use super::Frame;
-use crate::block::{Block, Head, Kind, WEIGHT_POWER};
+use crate::block::{Block, Head, WEIGHT_POWER};
 use crate::pile::Pile;
+use crate::shape::Kind;
 use crate::tile::{BUFFER, EXTENT};
 
 /// Sides of cells in units, at a spacing of 1: four pixels, one, and half of one.

@@ -5,7 +5,7 @@ use i_overlay::core::overlay::{IntOverlayOptions, Overlay, ShapeType};
 use i_overlay::core::overlay_rule::OverlayRule;
 
 use super::Vertex;
-use crate::block::{Shape, edges};
+use crate::shape::{Shape, edges};
 use crate::tile::EXTENT;
 
 /// Up to here, trying every pair of edges is quicker than a sweep.

@@ -2,8 +2,8 @@
 
 use marquet_geo::Bbox;
 
-use crate::block::{Kind, Shape, bounds, edges};
 use crate::clip::{crossing, slab};
+use crate::shape::{Kind, Shape, bounds, edges};
 use crate::tile::{MOST_LATITUDE, Point};
 
 /// A planar edge that spans more than this is taken to go the short way round.

@@ -11,15 +11,17 @@ use arrow_schema::{DataType, Field, Schema};
 use foldhash::HashMap;
 use marquet_flow::{Context, Error, Result};
 use marquet_geo::{Part, walk};
+use marquet_table::varint;
 use marquet_table::{Morsel, primary_geometry};
 use parking_lot::Mutex;
 
 use self::globe::Edges;
 use self::tags::Column;
-use crate::block::{Block, Head, Kind, Shape, area, bounds, edges};
+use crate::TileSettings;
+use crate::block::{Block, Head};
+use crate::shape::{Kind, Shape, area, bounds, edges};
 use crate::survey::Survey;
 use crate::tile::{MOST_LATITUDE, to_world};
-use crate::{TileSettings, varint};
 
 /// Columns with these names hold each feature's id and layer, and are not properties.
 pub const ID_COLUMN: &str = "marquet:tile_id";

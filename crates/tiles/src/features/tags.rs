@@ -8,8 +8,7 @@ use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field};
 use marquet_flow::Result;
 use marquet_table::json::{Encoder, Style, is_json_text};
-
-use crate::varint;
+use marquet_table::varint;
 
 /// A double holds every decimal of this many digits.
 const EXACT_DIGITS: u8 = 15;

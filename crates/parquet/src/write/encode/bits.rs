@@ -1,23 +1,12 @@
 //! Parquet's bit-level encodings: the hybrid of runs and bit-packing, and packed deltas.
 
 use arrow_buffer::{BooleanBuffer, NullBuffer};
+use marquet_table::varint;
 
 /// A shorter run stays bit-packed, since a header for it would save nothing.
 const LEAST_RUN_GROUPS: usize = 3;
 const DELTA_BLOCK: usize = 128;
 const MINIBLOCK: usize = 32;
-
-fn varint(mut value: u64, out: &mut Vec<u8>) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
-}
-
-fn zigzag(value: i64, out: &mut Vec<u8>) {
-    varint((value << 1 ^ value >> 63) as u64, out);
-}
 
 /// The bits that `value` needs.
 #[inline(always)]
@@ -36,11 +25,11 @@ pub fn append_bits(bits: &BooleanBuffer, out: &mut Vec<u8>) {
 pub fn definition_levels(nulls: Option<&NullBuffer>, rows: usize, out: &mut Vec<u8>) {
     with_length(out, |out| match nulls.filter(|nulls| nulls.null_count() > 0) {
         Some(nulls) if nulls.null_count() < rows => {
-            varint((rows.div_ceil(8) as u64) << 1 | 1, out);
+            varint::put((rows.div_ceil(8) as u64) << 1 | 1, out);
             append_bits(nulls.inner(), out);
         }
         all_or_none => {
-            varint((rows as u64) << 1, out);
+            varint::put((rows as u64) << 1, out);
             out.push(u8::from(all_or_none.is_none()));
         }
     });
@@ -139,11 +128,11 @@ fn hybrid(indexes: &mut Vec<u32>, width: usize, out: &mut Vec<u8>) {
             (next, run) = (next + run.max(1), 0);
         }
         if packed < next {
-            varint(((next - packed) as u64) << 1 | 1, out);
+            varint::put(((next - packed) as u64) << 1 | 1, out);
             pack(groups[packed..next].as_flattened(), width, out);
         }
         if run > 0 {
-            varint(((run * 8).min(length - next * 8) as u64) << 1, out);
+            varint::put(((run * 8).min(length - next * 8) as u64) << 1, out);
             out.extend_from_slice(&groups[next][0].to_le_bytes()[..width.div_ceil(8)]);
         }
         next += run;
@@ -175,8 +164,8 @@ impl Delta for i64 {
 pub fn packed_deltas<T: Delta>(values: &[T], out: &mut Vec<u8>) {
     [DELTA_BLOCK, DELTA_BLOCK / MINIBLOCK, values.len()]
         .into_iter()
-        .for_each(|number| varint(number as u64, out));
-    zigzag(values.first().map_or(0, |first| (*first).into()), out);
+        .for_each(|number| varint::put(number as u64, out));
+    varint::put(varint::zigzag(values.first().map_or(0, |first| (*first).into())), out);
     for (earlier, later) in
         values.chunks(DELTA_BLOCK).zip(values.get(1..).unwrap_or_default().chunks(DELTA_BLOCK))
     {
@@ -188,7 +177,7 @@ pub fn packed_deltas<T: Delta>(values: &[T], out: &mut Vec<u8>) {
         for delta in &mut deltas[..later.len()] {
             *delta = delta.wrapping_sub(least as u64);
         }
-        zigzag(least, out);
+        varint::put(varint::zigzag(least), out);
         let mut widths = [0; DELTA_BLOCK / MINIBLOCK];
         for (width, miniblock) in widths.iter_mut().zip(deltas.as_chunks::<MINIBLOCK>().0) {
             *width = width_of(miniblock.iter().fold(0, |all, delta| all | delta)) as u8;

@@ -1,4 +1,4 @@
-//! Protobuf's integers, which PMTiles uses too.
+//! Protobuf's integers, which PMTiles and Parquet use too.
 
 #[inline]
 pub fn put(mut value: u64, out: &mut Vec<u8>) {
