@@ -131,7 +131,15 @@ def test_an_esri_prj_resolves_to_its_epsg_code():
 
 
 @pytest.mark.parametrize(
-    "crs", ["ESRI:102004", "ESRI:102003", "ESRI:54009", "+proj=tmerc +lon_0=9.5 +ellps=bessel +units=ft"]
+    "crs",
+    [
+        "ESRI:102004",
+        "ESRI:102003",
+        "ESRI:54009",
+        "+proj=tmerc +lon_0=9.5 +ellps=bessel +units=ft",
+        # EPSG:5070, but for its second parallel.
+        "+proj=aea +lat_0=23 +lon_0=-96 +lat_1=29.5 +lat_2=29.5 +datum=NAD83",
+    ],
 )
 def test_a_prj_without_a_code_keeps_its_definition(crs):
     exported("in.shp", SHAPES["POINT"])

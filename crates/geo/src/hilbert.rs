@@ -34,7 +34,8 @@ impl Hilbert {
         let cell = |value: f64, least: f64, most: f64| {
             ((value - least) / (most - least) * f64::from(u32::MAX)) as u32
         };
-        let rank = |value: f64| (value as f32).to_bits() ^ if value < 0.0 { u32::MAX } else { 1 << 31 };
+        let rank =
+            |value: f64| (value as f32).to_bits() ^ if value.is_sign_negative() { u32::MAX } else { 1 << 31 };
         let (x, y) = self.domain.map_or((rank(x), rank(y)), |domain| {
             (cell(x, domain.xmin, domain.xmax), cell(y, domain.ymin, domain.ymax))
         });

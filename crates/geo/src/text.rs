@@ -1,8 +1,8 @@
 //! Geometry in a text column: WKT, or WKB in hex, either with or without PostGIS's SRID.
 
+use crate::walk::EXTENDED_SRID;
 use crate::{walk, wkt_to_wkb};
 
-const SRID_FLAG: u32 = 0x2000_0000;
 /// With the curves, so that those get a message of their own.
 const KEYWORDS: [&str; 9] = [
     "POINT",
@@ -55,9 +55,9 @@ pub fn text_to_wkb(text: &str, out: &mut Vec<u8>) -> Result<Option<u32>, String>
     let ordered = |number: u32| if is_big_endian { number.swap_bytes() } else { number };
     let number =
         |at: usize| out[start + at..].first_chunk().map_or(0, |bytes| ordered(u32::from_le_bytes(*bytes)));
-    let (code, srid) = (number(1), Some(number(5)).filter(|_| number(1) & SRID_FLAG != 0));
+    let (code, srid) = (number(1), Some(number(5)).filter(|_| number(1) & EXTENDED_SRID != 0));
     if srid.is_some() {
-        out.splice(start + 1..start + 9, ordered(code & !SRID_FLAG).to_le_bytes());
+        out.splice(start + 1..start + 9, ordered(code & !EXTENDED_SRID).to_le_bytes());
     }
     walk(&out[start..], |_, _| {}).map(|_| srid).map_err(|error| error.to_string())
 }

@@ -8,7 +8,7 @@ use crate::Kind;
 pub(crate) const MAX_DEPTH: usize = 32;
 const EXTENDED_Z: u32 = 0x8000_0000;
 const EXTENDED_M: u32 = 0x4000_0000;
-const EXTENDED_SRID: u32 = 0x2000_0000;
+pub(crate) const EXTENDED_SRID: u32 = 0x2000_0000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum WkbError {
@@ -194,7 +194,9 @@ impl<'a, V: FnMut(Part, Path<'a>), E: FnMut(usize, [u8; 4])> Walker<'a, V, E> {
         }
         for _ in 0..count {
             let member = self.geometry(depth + 1)?;
-            if parent.shape() != 7 && member.shape() + 3 != parent.shape() {
+            // Text gives a member no type of its own, so its M would be taken for a Z, or its Z for an M.
+            let swaps_axis = member.dimensions() > 2 && member.has_m() != parent.has_m();
+            if parent.shape() != 7 && (member.shape() + 3 != parent.shape() || swaps_axis) {
                 return Err(WkbError::Member);
             }
         }
@@ -262,6 +264,15 @@ mod tests {
         let mut mended = Vec::new();
         to_iso(&extended, &mut mended).unwrap();
         assert_eq!(mended, iso);
+    }
+
+    #[test]
+    fn a_member_may_not_turn_its_m_into_a_z() {
+        let mut measured = wkb("MULTIPOINT M((1 2 3))");
+        for parent in [4u32, 1004] {
+            measured[1..5].copy_from_slice(&parent.to_le_bytes());
+            assert_eq!(walk(&measured, |_, _| {}).unwrap_err(), WkbError::Member);
+        }
     }
 
     #[test]

@@ -204,15 +204,21 @@ impl Projection {
                 conversion["parameters"].as_array()?.iter().find(|one| one["id"]["code"] == code)?;
             Some(parameter["value"].as_f64()? * factor_of(&parameter["unit"]))
         };
-        let is_close = |((role, code, _), value): &(Parameter, f64)| {
-            let codes = if matches!(code, 8823 | 8824) { [8823, 8824] } else { [*code; 2] };
-            let is_near = |theirs: f64| match role {
+        let is_close = |((role, code, _), value): &(Parameter, f64), is_swapped: bool| {
+            let code = match code {
+                8823 if is_swapped => 8824,
+                8824 if is_swapped => 8823,
+                code => *code,
+            };
+            theirs(code).is_some_and(|theirs| match role {
                 Easting | Northing => (theirs - value).abs() < 1e-3,
                 _ => ((theirs - value + 180.0).rem_euclid(360.0) - 180.0).abs() < 2e-8,
-            };
-            codes.into_iter().filter_map(theirs).any(is_near)
+            })
         };
-        conversion["method"]["id"]["code"] == self.method && self.values.iter().all(is_close)
+        conversion["method"]["id"]["code"] == self.method
+            && [false, true]
+                .into_iter()
+                .any(|is_swapped| self.values.iter().all(|one| is_close(one, is_swapped)))
     }
 
     pub fn to_json(&self) -> Value {
