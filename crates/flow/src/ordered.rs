@@ -71,7 +71,9 @@ impl<T: Weigh + Send + 'static> Task<T> {
                 }
             }
             drop(task.items);
-            task.reservation.resize(bytes);
+            // After a pause, the items of the step before may still be waiting too.
+            let earlier = if matches!(urgency, Urgency::Drains) { task.allowance } else { 0 };
+            task.reservation.resize(bytes + earlier);
             Ok(Rest::Done(task.reservation))
         });
         Step { items, rest: Some(rest) }

@@ -169,7 +169,7 @@ pub fn check_within(own: &Schema, given: &Schema, told: Option<&Crs>) -> Result<
         let Ok(field) = given.field_with_name(&name) else { continue };
         let crs = told.filter(|_| primary.as_ref() == Some(&name)).unwrap_or(&geometry.crs);
         let error = match Geometry::of(field)? {
-            Some(wanted) if wanted.crs == *crs || wanted.crs.same_as(crs) => continue,
+            Some(wanted) if wanted.crs.same_as(crs) => continue,
             Some(wanted) => Error::crs(format!("it is in {crs}, and the schema in {}", wanted.crs)),
             None => Error::schema("it is geometry, but not in the schema")
                 .with_hint("Take the schema from a GeoParquet file"),

@@ -15,6 +15,7 @@ use super::{Held, STAGING};
 /// It is empty, so every reader skips it.
 pub const LOCK: &str = ".marquet-lock";
 /// With more paths than this, syncing their file system is quicker than syncing each.
+#[cfg(target_os = "linux")]
 const FEW_PATHS: usize = 32;
 
 pub struct Locked {

@@ -127,18 +127,16 @@ impl Held for Leased {
 
     /// It needs no lease, since these uploads are in no switch.
     fn discard(&mut self) -> Result<()> {
-        let abort = |(path, id): (String, String)| {
-            Ok(StagedUpload::abort(&Object::at(&self.storage, &self.root.join(&path))?, id))
-        };
-        self.uploads
-            .all()
-            .into_iter()
-            .map(abort)
-            .collect::<Result<Vec<_>>>()?
-            .into_iter()
-            .try_for_each(Pending::wait)?;
+        abort_uploads(&self.storage, &self.root, self.uploads.all())?;
         self.uploads.set(Vec::new());
         self.lease.lock().iter_mut().for_each(|lease| lease.journal.uploads.clear());
         Ok(())
     }
+}
+
+/// Each upload is its path below `root`, and its id.
+pub fn abort_uploads(storage: &Storage, root: &Location, uploads: Vec<(String, String)>) -> Result<()> {
+    let abort =
+        |(path, id): (String, String)| Ok(StagedUpload::abort(&Object::at(storage, &root.join(&path))?, id));
+    uploads.into_iter().map(abort).collect::<Result<Vec<_>>>()?.into_iter().try_for_each(Pending::wait)
 }

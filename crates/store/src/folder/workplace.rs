@@ -5,10 +5,11 @@ use std::io::Write;
 use marquet_flow::{Cancel, Error, Result};
 use serde::{Deserialize, Serialize};
 
+use super::remote::abort_uploads;
 use super::stager::Place;
 use super::{Folder, STAGING, Stager};
 use crate::output::State;
-use crate::remote::{Object, StagedUpload, Uploads};
+use crate::remote::{Object, Uploads};
 use crate::{FileRef, Location, Output, Storage};
 
 /// On a store, a worker leaves a notice here of each upload that it begins, since it may die before it can report.
@@ -110,16 +111,8 @@ pub(super) fn clear(storage: &Storage, root: &Location, run: &str) -> Result<()>
     let notices: Vec<_> = notices
         .map(|(_, notice)| notice.fetch(0..notice.file().size.unwrap_or(0), &storage.context))
         .collect();
-    let abort = |notice: crate::Fetch| {
-        let (path, id): (String, String) = serde_json::from_slice(&notice.wait()?).map_err(Error::data)?;
-        Ok(StagedUpload::abort(&Object::at(&storage, &root.join(&path))?, id))
-    };
-    notices
-        .into_iter()
-        .map(abort)
-        .collect::<Result<Vec<_>>>()?
-        .into_iter()
-        .try_for_each(|aborted| aborted.wait())?;
+    let upload = |notice: crate::Fetch| serde_json::from_slice(&notice.wait()?).map_err(Error::data);
+    abort_uploads(&storage, root, notices.into_iter().map(upload).collect::<Result<_>>()?)?;
     let deleted = files.iter().map(|(_, file)| Ok(Object::at(&storage, &file.file().location)?.delete()));
     deleted.collect::<Result<Vec<_>>>()?.into_iter().try_for_each(|deleted| deleted.wait())
 }
