@@ -7,6 +7,9 @@ use arrow_buffer::{ArrowNativeType, ToByteSlice};
 use super::{Encoder, Member, Values, bytes_of};
 use crate::append::Phrase;
 
+/// Each join copies the label, so very many would take quadratic time.
+const LONGEST_JOINED: usize = 1 << 10;
+
 impl Member {
     /// The same members for so many rows, with what never changes spelled once.
     pub fn folded(members: Vec<Self>, rows: usize) -> Vec<Self> {
@@ -18,7 +21,9 @@ impl Member {
             }
             member.encoder.fold(rows);
             let is_joined = |last: &mut Self| {
-                matches!(last.encoder.values, Values::Folded) && member.encoder.nulls.is_none()
+                matches!(last.encoder.values, Values::Folded)
+                    && member.encoder.nulls.is_none()
+                    && last.label.as_str().len() < LONGEST_JOINED
             };
             if let Some(last) = folded.pop_if(is_joined) {
                 member.label = Phrase::new(&[last.label.as_str(), member.label.as_str()].concat());
